@@ -1,0 +1,1 @@
+"""SQL is the truth: studies, jobs, predictions, the outbox and the audit log."""

@@ -1,0 +1,111 @@
+"""Connections, transactions and the clock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, DateTime, create_engine, event, inspect, text
+from sqlalchemy.orm import Session
+
+SCHEMA_REVISION = "0001"
+MIGRATION_LOCK = 0x63696E65
+_CLOCKS = {
+    "sqlite": "SELECT strftime('%Y-%m-%d %H:%M:%f000', 'now') AS now",
+    "postgresql": "SELECT timezone('utc', clock_timestamp()) AS now",
+}
+
+
+class Conflict(Exception):
+    """The request no longer fits what is stored. The message says what changed."""
+
+
+def _prepare_sqlite(connection: Any, _: Any) -> None:
+    connection.isolation_level = None
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    """A writer takes its lock first: one that upgrades from reading fails instead of waiting."""
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        sqlite = url.startswith("sqlite")
+        # A frozen process must not keep its locks, and with them the audit chain, for ever.
+        postgres = {
+            "connect_timeout": 10,
+            "options": "-c idle_in_transaction_session_timeout=60000",
+        }
+        self.engine = create_engine(
+            url,
+            hide_parameters=True,
+            pool_pre_ping=not sqlite,
+            max_overflow=40,
+            connect_args={"timeout": 60} if sqlite else postgres,
+        )
+        if sqlite:
+            event.listen(self.engine, "connect", _prepare_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+        self._writer = self.engine.execution_options(writes=True)
+        snapshot = {} if sqlite else {"isolation_level": "REPEATABLE READ"}
+        self._reader = self.engine.execution_options(**snapshot)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        """One snapshot. Its rows stay readable afterwards."""
+        with Session(self._reader) as session:
+            yield session
+
+    @contextmanager
+    def scan(self) -> Iterator[Session]:
+        """A snapshot that may stay open while its reader is slow."""
+        with self.read() as session:
+            if self.engine.name == "postgresql":
+                session.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """Locks are taken in one order: the study, its rows, then the head of the audit chain."""
+        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def scrub(self) -> None:
+        """Drop the old pages that still hold what was just erased, as far as the engine allows."""
+        connection = self.engine.raw_connection()
+        try:
+            if self.engine.name == "sqlite":
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            connection.close()
+
+    def migrate(self) -> None:
+        """Create or upgrade the schema. Any number of processes may do so at once."""
+        with self.engine.connect() as connection:
+            if inspect(connection).has_table("alembic_version"):
+                revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
+                if revision == SCHEMA_REVISION:
+                    return
+        from alembic import command, config
+
+        with self._writer.begin() as connection:
+            if self.engine.name == "postgresql":
+                connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
+            alembic = config.Config(attributes={"connection": connection})
+            location = str(Path(__file__).parent / "migrations").replace("%", "%%")
+            alembic.set_main_option("script_location", location)
+            command.upgrade(alembic, "head")
+
+
+_NOW = {name: text(sql).columns(now=DateTime) for name, sql in _CLOCKS.items()}
+
+
+def now(session: Session) -> datetime:
+    """The database's clock, which all hosts agree on."""
+    moment: datetime = session.execute(_NOW[session.get_bind().dialect.name]).scalar_one()
+    return moment

@@ -1,0 +1,140 @@
+"""A reviewer's corrections and decisions. Neither ever overwrites what they have not seen."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import exists, select, update
+from sqlalchemy.orm import Session
+
+from db import chain, jobs, outbox
+from db.database import Conflict, now
+from db.predictions import SETTLED_ATTENTION, File, add_outputs
+from db.studies import lock_study
+from db.tables import Job, Prediction, Review, Study
+
+
+def latest_review(session: Session, prediction_id: int) -> Review | None:
+    query = select(Review).where(Review.prediction_id == prediction_id)
+    return session.scalar(query.order_by(Review.id.desc()).limit(1))
+
+
+def _as_seen(
+    session: Session, prediction_id: int, seen_review: int | None
+) -> tuple[Study, Prediction]:
+    """The prediction, under its study's lock, if it is still what the reviewer's page showed."""
+    prediction = session.get(Prediction, prediction_id)
+    if prediction is None:
+        raise Conflict(f"There is no prediction {prediction_id}.")
+    study = lock_study(session, prediction.study_id)
+    session.refresh(prediction)
+    if study.erased:
+        raise Conflict("This study has been erased.")
+    if not prediction.is_current:
+        raise Conflict("A newer result has replaced this one. Open it, and decide again.")
+    review = latest_review(session, prediction_id)
+    if review and review.id != seen_review:
+        raise Conflict(
+            f"{review.reviewer} has reviewed this meanwhile. Reload to see the decision."
+        )
+    correcting = (
+        Job.study_id == study.id,
+        Job.kind == "correct",
+        Job.status.in_(["queued", "running"]),
+    )
+    if session.scalar(select(exists().where(*correcting))):
+        raise Conflict("A correction of this result is being computed. Reload in a moment.")
+    return study, prediction
+
+
+def request_correction(
+    session: Session,
+    prediction_id: int,
+    changes: dict[str, Any],
+    *,
+    actor: str,
+    seen_review: int | None,
+) -> int:
+    """Returns the job, whose id the new revision will have."""
+    study, prediction = _as_seen(session, prediction_id, seen_review)
+    request = {"base": prediction.id, "review_state": prediction.review_state, "changes": changes}
+    job = jobs.enqueue(session, study, "correct", request, actor=actor, priority=jobs.INTERACTIVE)
+    chain.append(
+        session, "correction_requested", actor, study.id, prediction=prediction.id, job=job.id
+    )
+    return job.id
+
+
+def decide(
+    session: Session,
+    prediction_id: int,
+    *,
+    reviewer: str,
+    accepted: bool,
+    label: str | None,
+    comment: str,
+    seen_review: int | None,
+) -> int:
+    """Returns the job that writes the verified report."""
+    study, prediction = _as_seen(session, prediction_id, seen_review)
+    if accepted and prediction.refusal_code:
+        raise Conflict("A refusal has no result to accept.")
+    review = Review(
+        prediction_id=prediction_id,
+        reviewer=reviewer,
+        accepted=accepted,
+        label=label if accepted and label != prediction.label else None,
+        comment=comment,
+        created_at=now(session),
+    )
+    session.add(review)
+    prediction.review_state = "accepted" if accepted else "rejected"
+    session.execute(update(Job).where(Job.id == prediction_id).values(attention=SETTLED_ATTENTION))
+    outbox.cancel(session, study.id)
+    request = {"prediction": prediction_id, "review": review.id}
+    job = jobs.enqueue(session, study, "review", request, actor=reviewer, priority=jobs.INTERACTIVE)
+    chain.append(
+        session,
+        "reviewed",
+        reviewer,
+        study.id,
+        prediction=prediction_id,
+        review=review.id,
+        decision=prediction.review_state,
+        digest=chain.review_digest(review),
+        comment=chain.erasable_digest(study, comment),
+    )
+    return job.id
+
+
+def commit_report(session: Session, job: Job, files: Sequence[File], routes: outbox.Routes) -> bool:
+    """Whether what a `review` or `notice` job wrote was stored. It is sent unless overtaken."""
+    prediction = session.get_one(Prediction, job.request["prediction"])
+    review = latest_review(session, prediction.id)
+    jobs.finish(session, job)
+    if (review.id if review else None) != job.request.get("review"):
+        return False
+    outputs = add_outputs(session, job, prediction.id, files)
+    successor = outbox.last_posted_report(session, job.study_id)
+    # A withdrawal must reach the PACS even if a newer result exists, unless that one was posted.
+    withdraws = review is not None and not review.accepted
+    overtaken = successor is not None and successor.prediction_id > prediction.id
+    if prediction.is_current or (withdraws and not overtaken):
+        outbox.cancel(session, job.study_id)
+        first = [o for o in outbox.latest_outputs(session, prediction.id) if o not in outputs]
+        for destination, kinds in routes.items():
+            owed = (
+                []
+                if withdraws
+                else [o for o in first if not outbox.was_sent(session, o, destination)]
+            )
+            outbox.post(session, job.study_id, [*owed, *outputs], {destination: kinds})
+    chain.append(
+        session,
+        "reported",
+        job.actor,
+        job.study_id,
+        prediction=prediction.id,
+        job=job.id,
+        outputs=chain.outputs_digest(outputs),
+    )
+    return True

@@ -1,0 +1,92 @@
+"""Opens one file without decoding its pixels, and says whose it is."""
+
+import hashlib
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import pydicom
+from pydicom.dataset import Dataset
+from pydicom.filereader import read_file_meta_info
+from pydicom.uid import (
+    DeflatedExplicitVRLittleEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+)
+
+from dicom_io import MANUFACTURER
+from dicom_io.reading.header import Header
+
+MAX_INFLATED_BYTES = 1 << 30
+DEFER_BYTES = 2048
+PREAMBLE = 128
+BARE_STARTS = (b"\x08\x00", b"\x02\x00")
+
+
+def looks_like_dicom(path: Path) -> bool:
+    """Older archives store datasets with no preamble."""
+    with path.open("rb") as file:
+        start = file.read(PREAMBLE + 4)
+    return start[PREAMBLE:] == b"DICM" or start[:2] in BARE_STARTS
+
+
+def _check_inflation(path: Path) -> None:
+    """pydicom inflates a whole file at once, however large it becomes."""
+    meta = read_file_meta_info(path)
+    with path.open("rb") as file:
+        file.seek(PREAMBLE + 4 + 12 + meta.FileMetaInformationGroupLength)
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while chunk := file.read(1 << 14):
+            size += len(inflater.decompress(chunk))
+            if size > MAX_INFLATED_BYTES:
+                raise ValueError("the file inflates past the limit")
+
+
+def open_dataset(path: Path) -> Dataset:
+    """Large values stay on disk until they are used."""
+    with path.open("rb") as file:
+        if DeflatedExplicitVRLittleEndian.encode() in file.read(1 << 16):
+            _check_inflation(path)
+    dataset = pydicom.dcmread(path, defer_size=DEFER_BYTES, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        syntax = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
+        dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
+
+
+def uid_from(*parts: str) -> str:
+    """A stable stand-in for a UID that is missing."""
+    digest = hashlib.sha256("\0".join(parts).encode(errors="replace")).digest()
+    return f"2.25.{int.from_bytes(digest[:16])}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    study_uid: str
+    patient_id: str
+    issuer: str
+    patient_name: str
+    birth_date: str
+    study_date: str
+    accession: str
+
+
+def read_identity(header: Header) -> Identity:
+    birth, day = (header.day(keyword) for keyword in ("PatientBirthDate", "StudyDate"))
+    patient_id, name = header.text("PatientID"), header.text("PatientName").rstrip("^= ")
+    accession = header.text("AccessionNumber")
+    when = header.text("StudyDate"), header.text("StudyTime")
+    return Identity(
+        study_uid=header.uid("StudyInstanceUID") or uid_from(patient_id, name, accession, *when),
+        patient_id=patient_id,
+        issuer=header.text("IssuerOfPatientID"),
+        patient_name=name,
+        birth_date=birth.isoformat().replace("-", "") if birth else "",
+        study_date=day.isoformat().replace("-", "") if day else "",
+        accession=accession,
+    )
+
+
+def is_own(header: Header) -> bool:
+    return header.text("Manufacturer") == MANUFACTURER

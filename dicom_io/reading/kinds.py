@@ -1,0 +1,86 @@
+"""Tells from a frame's type and sequence whether it could be part of a plain cine."""
+
+import re
+from dataclasses import dataclass
+
+from dicom_io.reading.header import Header
+
+_BY_IMAGE_TYPE = {
+    "a localiser": {"LOCALIZER", "SCOUT", "SURVEY"},
+    "late enhancement": {"MYOCARD_EVAL", "PSIR", "LGE", "CR", "M_IR"},
+    "perfusion": {"PERFUSION", "PERF", "ASL", "FMRI", "DIFFUSION"},
+    "phase contrast": {"VELOCITY", "VELOCITY MAP", "FLOW_ENCODED", "PCA", "M_PCA", "FLOW"},
+    "not a magnitude image": {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"},
+    "tagging": {"TAG", "TAGGING", "TAGGED", "SPAMM"},
+    "a reformat": {"MIP", "MPR", "PROJECTION IMAGE", "REFORMATTED", "SCREEN SAVE"},
+}
+_MAP = re.compile(r"(^|[ _])MAP$|^T[12].?MAP|^ADC$|^ECV$")
+_VELOCITY_ENCODED = re.compile(r"_v\d+", re.IGNORECASE)
+_NOT_AT_REST = re.compile(r"stress|dobut|adenos|regaden|exercise|(?<![a-z])tag|flow", re.IGNORECASE)
+_REPEAT = re.compile(r"repeat|redo|again|rpt|[^a-z]")
+
+
+def why_not_cine(header: Header) -> str | None:
+    types = {t.upper() for t in (*header.texts("ImageType"), *header.texts("FrameType"))}
+    types |= {header.text("ComplexImageComponent"), header.text("AcquisitionContrast")}
+    for kind, words in _BY_IMAGE_TYPE.items():
+        if types & words:
+            return kind
+    sequence, options = header.texts("ScanningSequence"), header.text("ScanOptions")
+    inverted = "IR" in sequence or header.text("InversionRecovery") == "YES"
+    checks = {
+        "a parameter map": any(map(_MAP.search, types)),
+        "a colour image": (header.number("SamplesPerPixel") or 1) != 1
+        or header.text("PhotometricInterpretation") == "PALETTE COLOR",
+        "inversion recovery": inverted or (header.number("InversionTime") or 0) > 0,
+        "perfusion": header.text("SaturationRecovery") == "YES",
+        "echo planar or spin echo": "EP" in sequence or "SE" in sequence,
+        "phase contrast": header.text("PhaseContrast") == "YES"
+        or "VASCPC" in options
+        or bool(_VELOCITY_ENCODED.search(header.text("SequenceName"))),
+        "tagging": header.text("Tagging") in ("GRID", "LINE") or "TAG" in options,
+    }
+    return next((kind for kind, holds in checks.items() if holds), None)
+
+
+def _near(one: float | None, other: float | None, share: float) -> bool:
+    return not one or not other or abs(one - other) <= share * max(one, other)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    sequence: str
+    """Without the count of segments that Siemens appends, which follows the heart rate."""
+    flip_angle: float | None
+    echo_ms: float | None
+    thickness_mm: float | None
+    contrast_agent: bool
+    derived: bool
+    name: str
+    called_special: bool
+    """Its name speaks of stress, tagging or flow. That can rank it lower, but never exclude it."""
+
+    def acquires_like(self, other: "Protocol") -> bool:
+        """Scanners adjust the flip angle and the echo time from slice to slice."""
+        return (
+            (self.sequence, self.contrast_agent) == (other.sequence, other.contrast_agent)
+            and (self.derived, self.called_special) == (other.derived, other.called_special)
+            and _near(self.flip_angle, other.flip_angle, 0.25)
+            and _near(self.echo_ms, other.echo_ms, 0.25)
+            and _near(self.thickness_mm, other.thickness_mm, 0.05)
+        )
+
+
+def read_protocol(header: Header) -> Protocol:
+    name, agent = header.text("ProtocolName"), header.text("ContrastBolusAgent")
+    sequence = header.text("SequenceName", "PulseSequenceName").partition("_")[0].lstrip("*")
+    return Protocol(
+        sequence=f"{header.text('ScanningSequence')} {sequence}",
+        flip_angle=header.number("FlipAngle"),
+        echo_ms=header.number("EffectiveEchoTime", "EchoTime"),
+        thickness_mm=header.number("SliceThickness"),
+        contrast_agent=agent.upper() not in ("", "NO", "NONE"),
+        derived=header.text("FrameType", "ImageType").startswith("DERIVED"),
+        name=_REPEAT.sub("", name.lower()),
+        called_special=bool(_NOT_AT_REST.search(f"{name} {header.text('SeriesDescription')}")),
+    )

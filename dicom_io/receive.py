@@ -1,0 +1,146 @@
+"""The storage SCP: C-ECHO and C-STORE. It hands over bytes, and never decodes them."""
+
+import ipaddress
+import logging
+import socket
+import ssl
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from pydicom import uid
+from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, build_context, evt
+from pynetdicom.events import Event
+from pynetdicom.service_class import StorageServiceClass
+from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ignore[attr-defined]
+
+from dicom_io.sockets import MAX_PDU_BYTES, quicken
+
+log = logging.getLogger(__name__)
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+LOSSLESS = [
+    uid.ExplicitVRLittleEndian,
+    uid.ImplicitVRLittleEndian,
+    uid.JPEGLSLossless,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLossless,
+    uid.JPEG2000Lossless,
+    uid.RLELossless,
+    uid.DeflatedExplicitVRLittleEndian,
+    uid.ExplicitVRBigEndian,
+]
+SYNTAXES = [*LOSSLESS, *(syntax for syntax in ALL_TRANSFER_SYNTAXES if syntax not in LOSSLESS)]
+"""In order of preference, so that no sender is asked to compress with loss."""
+PERMANENT, BY_USER, CALLING_AE_UNKNOWN = 1, 1, 3
+SLACK_BYTES = 4 << 20
+
+
+class Status(IntEnum):
+    SUCCESS = 0x0000
+    OUT_OF_RESOURCES = 0xA700
+    CANNOT_UNDERSTAND = 0xC000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Door:
+    """Where the listener listens, and whom it lets in."""
+
+    host: str
+    port: int
+    ae_title: str
+    callers: Sequence[tuple[str, Network | None]] = ()
+    """Empty lets anyone in."""
+    max_associations: int = 16
+    max_object_bytes: int = 1 << 30
+    tls: ssl.SSLContext | None = None
+
+    def admits(self, ae_title: str, address: str) -> bool:
+        ip = ipaddress.ip_address(address)
+        ip = getattr(ip, "ipv4_mapped", None) or ip
+        return not self.callers or any(
+            ae_title == title and (network is None or ip in network)
+            for title, network in self.callers
+        )
+
+
+class _Reader:
+    """Reads a connection in place of pynetdicom, which would buffer any amount, 4 kB at a time."""
+
+    def __init__(self, connection: socket.socket, limit: int) -> None:
+        self.connection, self.limit, self.unanswered = connection, limit, 0
+
+    def __call__(self, count: int) -> bytearray:
+        self.unanswered += count
+        if count > SLACK_BYTES or self.unanswered > self.limit + SLACK_BYTES:
+            log.warning("closed a connection that sent more than listener.max_object_mb")
+            raise OSError("too much data")
+        data, filled = bytearray(count), 0
+        while filled < count:
+            # A sender with Nagle's algorithm on would wait 40 ms for each delayed ACK.
+            if hasattr(socket, "TCP_QUICKACK"):
+                self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            if not (received := self.connection.recv_into(memoryview(data)[filled:])):
+                return data[:filled]
+            filled += received
+        return data
+
+
+class Listener:
+    """`keep` gets a whole DICOM file and the caller's AE title. It answers once the file is safe."""
+
+    def __init__(self, door: Door, keep: Callable[[bytes, str], Status]) -> None:
+        self._door, self._keep = door, keep
+        self._ae = AE(door.ae_title)
+        self._ae.require_called_aet = True
+        self._ae.maximum_associations = door.max_associations
+        self._ae.maximum_pdu_size = MAX_PDU_BYTES
+        self._ae.add_supported_context(Verification)
+        handlers: list[evt.EventHandlerType] = [
+            (evt.EVT_CONN_OPEN, self._on_open),
+            (evt.EVT_REQUESTED, self._on_request),
+            (evt.EVT_C_STORE, self._on_store),
+        ]
+        self._server = self._ae.start_server(
+            (door.host, door.port), block=False, ssl_context=door.tls, evt_handlers=handlers
+        )
+        if self._server is None:
+            raise RuntimeError("pynetdicom did not return its server")
+        self._server.socket.listen(4 * door.max_associations)
+        self.port: int = self._server.server_address[1]
+
+    def stop(self) -> None:
+        self._ae.shutdown()
+
+    def _on_open(self, event: Event) -> None:
+        quicken(event)
+        connection = event.assoc.dul.socket
+        if connection and connection.socket:
+            connection.socket.settimeout(self._ae.network_timeout)
+            connection.recv = _Reader(connection.socket, self._door.max_object_bytes)  # type: ignore[method-assign,assignment]
+
+    def _on_request(self, event: Event) -> None:
+        association = event.assoc
+        request = association.requestor.primitive
+        if request is None or not self._door.admits(
+            request.calling_ae_title, association.requestor.address
+        ):
+            log.warning("rejected a caller", extra={"address": association.requestor.address})
+            association.acse.send_reject(PERMANENT, BY_USER, CALLING_AE_UNKNOWN)
+            association.kill()
+            return
+        asked = {context.abstract_syntax for context in association.requestor.requested_contexts}
+        stored = [c for c in asked if c and uid_to_service_class(c) is StorageServiceClass]
+        contexts = [build_context(sop_class, SYNTAXES) for sop_class in stored]
+        association.acceptor.supported_contexts = [build_context(Verification), *contexts]
+
+    def _on_store(self, event: Event) -> int:
+        connection = event.assoc.dul.socket
+        if connection and isinstance(reader := connection.recv, _Reader):
+            reader.unanswered = 0
+        data = event.encoded_dataset()
+        if len(data) > self._door.max_object_bytes:
+            log.warning("refused an object larger than listener.max_object_mb")
+            return Status.OUT_OF_RESOURCES
+        return int(self._keep(data, event.assoc.requestor.ae_title))

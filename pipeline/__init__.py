@@ -1,0 +1,1 @@
+"""Arrays in, an `Analysis` out. Knows no DICOM, SQL or queue."""

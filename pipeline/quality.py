@@ -1,0 +1,195 @@
+"""Decides what can be measured. Severe disease is not a failure, so every limit is generous."""
+
+import numpy as np
+
+from pipeline.anatomy import FULL_CYCLE_PHASES
+from pipeline.heart import Heart
+from pipeline.locate import NO_HEART
+from pipeline.types import (
+    LV,
+    MIN_SLICES,
+    MYOCARDIUM,
+    RV,
+    SLICE_SPACING_RANGE_MM,
+    Cine,
+    Flag,
+    Refusal,
+    check_size,
+)
+from pipeline.volumes import MYOCARDIUM_G_PER_ML
+from pipeline.wall import RAYS
+
+MAX_DOUBT = 0.16
+MAX_ELONGATION = 1.75
+MIN_MOTION = 0.03
+MIN_LENGTH_PER_WIDTH = 0.8
+MAX_FIRST_LEVEL = 0.25
+MAX_LAST_AREA = 0.6
+HARMLESS_STEP = {LV: 0.1, RV: 0.22}
+WIDE_SPACING_MM = 12.0
+ADULT_YEARS = 18
+
+LOOK = "Check the images for artefacts, and measure by hand."
+
+
+def check_cine(cine: Cine) -> None:
+    phases, slices, rows, columns = cine.pixels.shape
+    check_size((phases, slices, rows, columns), cine.spacing_mm)
+    if phases < 2:
+        raise Refusal("too_few_phases", "There is one phase. Send a cine of the cardiac cycle.")
+    if slices < MIN_SLICES:
+        raise Refusal(
+            "too_few_slices",
+            f"The stack has {slices} slices and needs {MIN_SLICES}. Send it from base to apex.",
+        )
+    closest, widest = SLICE_SPACING_RANGE_MM
+    if not closest <= cine.slice_spacing_mm <= widest:
+        raise Refusal(
+            "bad_geometry",
+            f"Slices are {cine.slice_spacing_mm:.3g} mm apart; they must be {closest:g} to "
+            f"{widest:g} mm apart. Send a contiguous stack with its original headers.",
+        )
+
+
+def check_heart(heart: Heart) -> None:
+    """Refuse images that do not show a whole, beating LV in short axis."""
+    wall = heart.ed_wall
+    if len(wall.slices) < 2:
+        raise Refusal(*NO_HEART)
+    _check_section(heart)
+    _check_coverage(heart)
+    cavity = heart.areas_mm2[LV]
+    if np.ptp(cavity, axis=0).sum() < MIN_MOTION * cavity.max(0).sum():
+        raise Refusal(
+            "no_motion",
+            "The heart does not move between phases. Check the gating, and send a true cine.",
+        )
+
+
+def _check_section(heart: Heart) -> None:
+    wall, weights = heart.ed_wall, heart.areas_mm2[LV]
+    if heart.doubt is not None:
+        doubt = np.average(np.nan_to_num(heart.doubt, nan=1), weights=weights)
+        if doubt > MAX_DOUBT:
+            raise Refusal(*NO_HEART)
+    widths = wall.outer_mm[:, : RAYS // 2] + wall.outer_mm[:, RAYS // 2 :]
+    elongation = float(np.median(widths.max(1) / widths.min(1)))
+    if elongation > MAX_ELONGATION:
+        raise Refusal(
+            "no_short_axis_cine",
+            f"The LV is {elongation:.1f} times as long as it is wide in these slices, so they are "
+            "not in short axis. Send the short-axis stack.",
+        )
+
+
+def _check_coverage(heart: Heart) -> None:
+    wall, cine = heart.ed_wall, heart.cine
+    cavity = heart.areas_mm2[LV][heart.ed_phase, wall.slices]
+    length_mm = np.gradient(cine.slice_positions_mm)[wall.slices].sum()
+    slenderness = length_mm / (2 * wall.outer_mm.mean(1).max())
+    # A ventricle narrows toward the apex, so what is left past the last slice follows from its area.
+    at_edge = wall.slices[-1] == cine.pixels.shape[1] - 1
+    last_area = cavity[-1] / cavity.max()
+    if last_area > MAX_LAST_AREA and (at_edge or cine.slice_spacing_mm <= WIDE_SPACING_MM):
+        raise Refusal(
+            "apex_missing",
+            f"The LV still has {last_area:.0%} of its widest area in the last slice that shows "
+            "it. Send the apical slices too.",
+        )
+    first_level = 0.0
+    if heart.levels is not None:
+        levels = heart.levels[heart.ed_phase, wall.slices[:2]]
+        first_level = float(np.nan_to_num(levels).mean()) - 1 / len(wall.slices)
+    if slenderness < MIN_LENGTH_PER_WIDTH or first_level > MAX_FIRST_LEVEL:
+        raise Refusal(
+            "base_missing",
+            f"The stack shows {length_mm:.0f} mm of the LV and starts well below the valves. "
+            "Send the basal slices too.",
+        )
+
+
+def curve_jump(heart: Heart, code: int) -> float | None:
+    """The largest step of a full cycle, as a share of its peak, if no heart takes such a step."""
+    curve_ml, floor = heart.volume_ml(code), HARMLESS_STEP[code]
+    if len(curve_ml) < FULL_CYCLE_PHASES:
+        return None
+    step = np.abs(curve_ml - np.roll(curve_ml, 1)).max()
+    allowed = max(max(0.45, 7 / len(curve_ml)) * np.ptp(curve_ml), floor * curve_ml.max())
+    return float(step / curve_ml.max()) if step > allowed else None
+
+
+def _slice_out_of_step(heart: Heart) -> bool:
+    """Whether a mid-ventricular slice stands still, or beats against the others."""
+    wall = heart.ed_wall
+    cavity = heart.areas_mm2[LV][:, wall.slices[1 : max(2, round(0.6 * len(wall.slices)))]]
+    emptied = 1 - cavity[heart.es_phase] / cavity[heart.ed_phase]
+    return bool(np.median(emptied) > 0.3 and emptied.min() < 0.03)
+
+
+def lv_faults(heart: Heart) -> list[Flag]:
+    """Reasons not to trust the LV's contours. Any one of them withholds every value."""
+    cavity, muscle = heart.volume_ml(LV), heart.volume_ml(MYOCARDIUM)
+    edv, esv = cavity[heart.ed_phase], cavity[heart.es_phase]
+    ed_g, es_g = MYOCARDIUM_G_PER_ML * muscle[[heart.ed_phase, heart.es_phase]]
+    faults = []
+    for name, wall in (("diastole", heart.ed_wall), ("systole", heart.es_wall)):
+        inner = wall.closed[1:-1].mean(1)
+        if not len(wall.slices) or (inner < 0.75).sum() > max(1, len(inner) / 3):
+            faults.append(("broken_ring", f"The myocardium is not a ring at end-{name}."))
+    if (np.diff(heart.ed_wall.slices[:-1]) > 1).any():
+        faults.append(("broken_ring", "The LV cavity is missing from a slice in its middle."))
+    if not (15 <= edv <= 900 and 0.04 * edv <= esv < edv and 15 <= ed_g <= 650):
+        faults.append(("implausible_volumes", "The LV's volumes or mass are not a human heart's."))
+    if not 0.65 * ed_g <= es_g <= 1.55 * ed_g:
+        change = abs(es_g / max(ed_g, 1) - 1)
+        faults.append(("mass_not_conserved", f"The LV's mass changes by {change:.0%} in systole."))
+    if not heart.corrected and (jump := curve_jump(heart, LV)):
+        faults.append(
+            (
+                "volume_curve_jumps",
+                f"The LV's volume jumps by {jump:.0%} between two phases: the cine may cover part "
+                "of the cycle, or be out of order.",
+            )
+        )
+    if not heart.corrected and _slice_out_of_step(heart):
+        faults.append(("slice_out_of_step", "One slice does not beat with the others."))
+    return [Flag(code, f"{cause} No values are given. {LOOK}") for code, cause in faults]
+
+
+def rv_faults(heart: Heart) -> list[Flag]:
+    curve = heart.volume_ml(RV)
+    edv, esv = curve[heart.ed_phase], curve[heart.es_phase]
+    if not (12 <= edv <= 800 and 0.08 * edv <= esv < edv):
+        cause = "The RV's volumes are not a human heart's."
+    elif not heart.corrected and (jump := curve_jump(heart, RV)):
+        cause = f"The RV's volume jumps by {jump:.0%} between two phases."
+    elif _touches_border(heart.labels[heart.ed_phase] == RV):
+        cause = "The RV reaches the edge of the images."
+    else:
+        return []
+    return [Flag("rv_implausible", f"{cause} No RV values and no pattern are given. {LOOK}")]
+
+
+def _touches_border(mask: np.ndarray) -> bool:
+    return bool(mask[:, [0, -1]].sum() + mask[:, :, [0, -1]].sum() > 20)
+
+
+def reasons_against_diagnosis(cine: Cine) -> list[Flag]:
+    """The measurements stand, but the cascade never saw such a study."""
+    flags = []
+    if cine.slice_spacing_mm > WIDE_SPACING_MM + 0.05:
+        flags.append(
+            Flag(
+                "wide_slice_spacing",
+                f"Slices are {cine.slice_spacing_mm:.1f} mm apart, so volumes are approximate and "
+                f"no pattern is suggested. Acquire them at most {WIDE_SPACING_MM:.0f} mm apart.",
+            )
+        )
+    age = cine.subject.age_years
+    if age is not None and age < ADULT_YEARS:
+        flags.append(
+            Flag(
+                "under_18", "No pattern is suggested, because the cascade learnt from adults only."
+            )
+        )
+    return flags

@@ -1,0 +1,1 @@
+"""Makes a model folder from labelled patients in ACDC's layout."""

@@ -1,0 +1,106 @@
+"""Fits the cascade with scikit-learn, on features that this pipeline measured."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+
+from pipeline.analyse import track, tracked_slices
+from pipeline.cascade import UNMATCHED, Cascade, Classifier
+from pipeline.features import indexed, lv_features, motion_features, rv_features
+from pipeline.heart import Heart
+from pipeline.measurements import FEATURES, PATTERNS
+from pipeline.models import Models
+from pipeline.training.cases import cycle_motion_features
+from pipeline.training.patients import DatasetError, Patient
+from pipeline.types import RV
+
+Steps = Mapping[str, Sequence[str]]
+
+PAPER_STEPS: Steps = {
+    "RVA": ("rv_edv", "rv_ef", "rv_lv_ratio"),
+    "HCM": ("lv_ef", "myocardium_cavity_ratio", "max_thickness"),
+    "DCM": ("lv_esv", "rmd", "tmd"),
+    "MINF": ("lv_ef",),
+}
+"""Zheng 2019, Table 2."""
+STEPS = PAPER_STEPS
+INVERSE_REGULARISATION = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """One patient's features, with plain volumes."""
+
+    name: str
+    group: str
+    features: dict[str, float]
+    body_surface_m2: float | None
+
+    def inputs(self, *, use_body_size: bool) -> dict[str, float]:
+        return indexed(self.features, self.body_surface_m2 if use_body_size else None)
+
+
+@torch.inference_mode()
+def feature_row(heart: Heart, patient: Patient, models: Models) -> Row | None:
+    """Motion is taken over the cycle where it was recorded, and from ED to ES otherwise."""
+    slices = tracked_slices(heart)
+    if patient.group not in PATTERNS or not slices or not heart.volume_ml(RV)[heart.ed_phase]:
+        return None
+    motion = cycle_motion_features(heart, patient, models) or motion_features(
+        track(heart, slices, models), heart.ed_phase
+    )
+    return Row(
+        name=patient.name,
+        group=patient.group,
+        features=lv_features(heart) | rv_features(heart) | motion,
+        body_surface_m2=heart.cine.subject.body_surface_m2,
+    )
+
+
+def _fit_step(
+    label: str, names: Sequence[str], rows: list[tuple[str, dict[str, float]]]
+) -> Classifier:
+    inputs = np.array([[features[name] for name in names] for _, features in rows])
+    # The solver matters: liblinear also penalises the intercept, and Table 5 depends on that.
+    model = LogisticRegression(C=INVERSE_REGULARISATION, solver="liblinear", random_state=0)
+    model.fit(inputs, [group == label for group, _ in rows])
+    return Classifier(
+        label=label,
+        coefficients=dict(zip(names, model.coef_[0].tolist(), strict=True)),
+        intercept=float(model.intercept_[0]),
+        means=dict(zip(names, inputs.mean(0).tolist(), strict=True)),
+    )
+
+
+def fit_cascade(rows: Sequence[Row], *, use_body_size: bool, steps: Steps = STEPS) -> Cascade:
+    """Each step learns from the groups that can still reach it."""
+    remaining = [
+        (row.group, row.inputs(use_body_size=use_body_size))
+        for row in rows
+        if row.body_surface_m2 or not use_body_size
+    ]
+    if missing := {*steps, UNMATCHED} - {group for group, _ in remaining}:
+        raise DatasetError(
+            f"The cascade needs patients of every Group, with Height and Weight; there are none "
+            f"of {', '.join(sorted(missing))}."
+        )
+    groups = {
+        label: {
+            name: np.quantile(
+                [features[name] for group, features in remaining if group == label],
+                [0, 0.25, 0.5, 0.75, 1],
+            )
+            .round(4)
+            .tolist()
+            for name in FEATURES
+        }
+        for label in PATTERNS
+    }
+    classifiers = []
+    for label, names in steps.items():
+        classifiers.append(_fit_step(label, names, remaining))
+        remaining = [row for row in remaining if row[0] != label]
+    return Cascade(indexed=use_body_size, classifiers=tuple(classifiers), groups=groups)

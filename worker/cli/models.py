@@ -1,0 +1,98 @@
+"""`train` and `evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from worker.cli.common import Config, settings_from
+from worker.cli.terminal import Failure, console, print_table
+
+app = typer.Typer()
+
+Data = Annotated[
+    Path, typer.Argument(exists=True, file_okay=False, help="Patient folders in ACDC's layout.")
+]
+Steps = Annotated[int, typer.Option(min=0, help="Of 16 images; 0 keeps the starting network.")]
+
+
+@app.command()
+def train(
+    data: Data,
+    out: Annotated[Path, typer.Option(file_okay=False, help="The model folder to make.")],
+    checkpoints: Annotated[
+        Path | None, typer.Option(help="By default, OUT.checkpoints. A run resumes from it.")
+    ] = None,
+    fine_tune: Annotated[
+        bool, typer.Option("--fine-tune", help="Start from the configured or the shipped model.")
+    ] = False,
+    keep_cascade: Annotated[
+        bool, typer.Option("--keep-cascade", help="For cases that have contours but no Group.")
+    ] = False,
+    locator_steps: Steps = 3500,
+    segmenter_steps: Steps = 12000,
+    flow_steps: Steps = 5000,
+    unsupervised_flow: Annotated[
+        bool, typer.Option("--unsupervised-flow", help="Leave out the flow's mask loss.")
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    config: Config = None,
+) -> None:
+    """Train the networks and fit the cascade. Patients numbered by a multiple of 5 are held out."""
+    settings = settings_from(config)
+    from pipeline.model_folder import ModelFolder
+    from pipeline.training.loop import CheckpointError
+    from pipeline.training.patients import DatasetError
+    from pipeline.training.train import Plan
+    from pipeline.training.train import train as run_training
+    from worker.processor import prepare_process
+
+    prepare_process(settings)
+    plan = Plan(
+        steps={"locator": locator_steps, "segmenter": segmenter_steps, "flow": flow_steps},
+        start_from=ModelFolder(settings.model_dir) if fine_tune else None,
+        seed=seed,
+        supervised_flow=not unsupervised_flow,
+        keep_cascade=keep_cascade,
+        device=settings.worker.device,
+    )
+    try:
+        folder = run_training(data, out, checkpoints or Path(f"{out.absolute()}.checkpoints"), plan)
+    except (DatasetError, CheckpointError) as error:
+        raise Failure(str(error)) from error
+    console.print(f"Made model {folder.id[:12]}. To use it, set model_dir to {out.absolute()}.")
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    out: Annotated[Path, typer.Option(file_okay=False, help="Gets JSON, CSV and plots.")],
+    disturb: Annotated[
+        bool, typer.Option("--disturb", help="Move each heart off centre, and roll its phases.")
+    ] = False,
+    whole_set: Annotated[
+        bool,
+        typer.Option(
+            "--whole-set", help="Also cross-validate the cascade, and try the quality checks."
+        ),
+    ] = False,
+    config: Config = None,
+) -> None:
+    """Score the configured model on the patients that its networks did not train on."""
+    settings = settings_from(config)
+    from pipeline.evaluation.evaluate import evaluate as run_evaluation
+    from pipeline.evaluation.tables import tables
+
+    from pipeline.training.patients import DatasetError
+    from worker.processor import load_models
+
+    try:
+        summary = run_evaluation(
+            data, out, load_models(settings), disturb=disturb, whole_set=whole_set
+        )
+    except DatasetError as error:
+        raise Failure(str(error)) from error
+    for title, headings, rows in tables(summary):
+        console.print(f"\n{title}", style="bold")
+        print_table(headings, rows)
+    console.print(f"\nThe figures, a row for each patient, and the plots are in {out}.")

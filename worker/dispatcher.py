@@ -1,0 +1,83 @@
+"""Turns quiet studies into jobs, and wakes workers. Any number of dispatchers may run."""
+
+import logging
+import os
+import socket
+import time
+from datetime import timedelta
+
+from db import chain, jobs, predictions, studies, vitals
+from worker.broker import TASK, make_app
+from worker.site import Site
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.2
+PATROL_SECONDS = 2.0
+HOUSEKEEPING_SECONDS = 3600
+DAY_SECONDS = 86400
+LOST = "The worker died, or did not renew its lease."
+
+
+def heartbeat(site: Site, role: str) -> None:
+    with site.database.write() as session:
+        vitals.beat(session, f"{role} {socket.gethostname()} {os.getpid()}", role)
+
+
+class Dispatcher:
+    def __init__(self, site: Site) -> None:
+        self._site, self._database = site, site.database
+        self._app = make_app(site.settings)
+        self._quiet = timedelta(seconds=site.settings.listener.quiet_seconds)
+        self._window = 2
+        self._head_logged: float | None = None
+
+    def dispatch(self) -> None:
+        with self._database.read() as session:
+            quiet = jobs.quiet_studies(session, self._quiet)
+            due = jobs.any_to_publish(session, self._window)
+        for study_id in quiet:
+            with self._database.write() as session:
+                jobs.enqueue_quiet_study(session, study_id, self._quiet)
+        if quiet or due:
+            with self._database.write() as session:
+                job_ids = jobs.take_for_publishing(session, self._window)
+            for job_id in job_ids:
+                self._app.send_task(TASK, [job_id])
+
+    def patrol(self) -> None:
+        """Take jobs back from dead workers, and report refusals that nothing has mended."""
+        patience = timedelta(seconds=self._site.settings.report.refusal_after_seconds)
+        with self._database.read() as session:
+            self._window = vitals.alive(session, "worker") + 1
+            expired = jobs.expired_leases(session)
+            refusals = predictions.unreported_refusals(session, patience)
+        for lease in expired:
+            log.warning("a lease ran out", extra={"job": lease.job_id})
+            with self._database.write() as session:
+                jobs.release(session, lease, LOST, only_if_expired=True)
+        for prediction_id in refusals:
+            with self._database.write() as session:
+                predictions.enqueue_notice(session, prediction_id, patience)
+
+    def keep_house(self) -> bool:
+        """True while there may be more images to expire."""
+        retention = self._site.settings.retention
+        with self._database.write() as session:
+            expired = studies.expire_one_study(
+                session,
+                self._site.store.unlink,
+                unused=timedelta(days=retention.unused_days),
+                used=timedelta(days=retention.used_days) if retention.used_days else None,
+            )
+        if expired:
+            log.info("expired images", extra={"count": expired})
+            return True
+        self._site.store.sweep()
+        with self._database.write() as session:
+            vitals.forget_silent(session)
+            head = chain.head(session)
+        if self._head_logged is None or time.monotonic() - self._head_logged >= DAY_SECONDS:
+            log.info("the head of the audit chain", extra={"head": head})
+            self._head_logged = time.monotonic()
+        return False

@@ -1,0 +1,1 @@
+"""What a Celery worker does with a job id."""

@@ -1,0 +1,254 @@
+"""Configuration: one TOML file, overridden by `CINEBEAT_*` variables, checked at start-up."""
+
+import ipaddress
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote
+
+from platformdirs import user_data_path
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    IPvAnyNetwork,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from pipeline.findings import ReferenceRange
+from pipeline.measurements import MEASUREMENTS
+
+PREFIX = "CINEBEAT_"
+NOT_SETTINGS = ("CINEBEAT_CONFIG", "CINEBEAT_TEST_")
+
+Kind = Literal["seg", "sr", "map", "summary"]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class ConfigError(Exception):
+    """The configuration cannot be used. The message names the key, and never its value."""
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class ServerTls(Section):
+    certificate: FilePath
+    key: FilePath
+
+
+class ListenerTls(ServerTls):
+    ca: FilePath
+    """Callers must show a certificate that this authority signed."""
+
+
+class ClientTls(Section):
+    ca: FilePath
+    certificate: FilePath | None = None
+    key: FilePath | None = None
+
+
+class Caller(Section):
+    ae_title: AeTitle
+    address: IPvAnyNetwork | None = None
+
+
+class Listener(Section):
+    host: str = "127.0.0.1"
+    port: Port = 11112
+    ae_title: AeTitle = "CINEBEAT"
+    quiet_seconds: Annotated[float, Field(ge=0, le=86400)] = 60
+    allowed_callers: tuple[Caller, ...] = ()
+    max_associations: Annotated[int, Field(ge=1)] = 16
+    max_object_mb: Positive = 600
+    min_free_mb: Annotated[float, Field(ge=0)] = 1000
+    tls: ListenerTls | None = None
+
+    @model_validator(mode="after")
+    def _callers_beyond_loopback(self) -> Self:
+        if not (is_loopback(self.host) or self.allowed_callers):
+            raise ValueError("listening beyond loopback needs listener.allowed_callers")
+        return self
+
+
+class Destination(Section):
+    ae_title: AeTitle
+    host: str
+    port: Port
+    objects: frozenset[Kind] = frozenset({"seg", "sr", "map", "summary"})
+    timeout_seconds: Positive = 60
+    tls: ClientTls | None = None
+
+
+class Web(Section):
+    host: str = "127.0.0.1"
+    port: Port = 8080
+    session_minutes: Positive = 480
+    tls: ServerTls | None = None
+    tls_proxy: IPvAnyNetwork | None = None
+    """The address of a proxy that provides TLS. No other peer is then given a page."""
+
+    @model_validator(mode="after")
+    def _tls_beyond_loopback(self) -> Self:
+        if not (is_loopback(self.host) or self.tls or self.tls_proxy):
+            raise ValueError("serving beyond loopback needs web.tls or web.tls_proxy")
+        return self
+
+
+class Worker(Section):
+    device: Annotated[str, StringConstraints(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    float32: bool = False
+    per_host: Annotated[int, Field(ge=1)] = 1
+    """How many workers share this host's, or this container's, processors."""
+    lease_seconds: Positive = 30
+    time_limit_seconds: Positive = 900
+    stalled_seconds: Positive = 300
+    """Readiness fails once jobs have waited this long with none finishing."""
+
+
+class SiteRange(Section):
+    measurement: str
+    low: float
+    high: float
+    source: Annotated[str, StringConstraints(min_length=1)]
+    sex: Literal["M", "F"] | None = None
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if self.measurement not in MEASUREMENTS or not self.low < self.high:
+            raise ValueError("it needs a measurement such as lv_edv_ml_m2, and low below high")
+        return self
+
+
+class Report(Section):
+    organisation: Annotated[str, StringConstraints(pattern=r"^[^\\]{1,64}$")] = "Not configured"
+    seg_every_phase: bool = False
+    hold_until_accepted: bool = False
+    refusal_after_seconds: Positive = 600
+    ranges: tuple[SiteRange, ...] = ()
+
+    @property
+    def reference_ranges(self) -> list[ReferenceRange]:
+        return [ReferenceRange(**site_range.model_dump()) for site_range in self.ranges]
+
+    def affecting_results(self) -> dict[str, Any]:
+        """What a prediction records of the settings."""
+        return self.model_dump(mode="json", include={"ranges", "seg_every_phase"})
+
+
+class Retention(Section):
+    unused_days: Positive = 30
+    used_days: Positive | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter="__", extra="forbid", frozen=True
+    )
+
+    data_dir: Folder = Field(default_factory=lambda: user_data_path("cinebeat"))
+    database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
+    model_dir: Folder | None = None
+    listener: Listener = Listener()
+    web: Web = Web()
+    worker: Worker = Worker()
+    report: Report = Report()
+    retention: Retention = Retention()
+    destinations: tuple[Destination, ...] = ()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @field_validator("database_url")
+    @classmethod
+    def _known_database(cls, url: SecretStr | None) -> SecretStr | None:
+        return _with_scheme(url, "postgresql+psycopg://", "postgresql://", "sqlite:///")
+
+    @field_validator("broker_url")
+    @classmethod
+    def _known_broker(cls, url: SecretStr | None) -> SecretStr | None:
+        return _with_scheme(url, "redis://", "rediss://")
+
+    @field_validator("destinations")
+    @classmethod
+    def _distinct(cls, destinations: tuple[Destination, ...]) -> tuple[Destination, ...]:
+        if len({destination.ae_title for destination in destinations}) < len(destinations):
+            raise ValueError("each needs its own ae_title, which names it in the outbox")
+        return destinations
+
+    @property
+    def database(self) -> str:
+        if self.database_url:
+            return self.database_url.get_secret_value()
+        return f"sqlite:///{quote(str(self.data_dir / 'cinebeat.db'))}"
+
+    @property
+    def routes(self) -> dict[str, frozenset[Kind]]:
+        return {destination.ae_title: destination.objects for destination in self.destinations}
+
+
+def _with_scheme(url: SecretStr | None, *schemes: str) -> SecretStr | None:
+    if url and not url.get_secret_value().startswith(schemes):
+        raise ValueError(f"it must start with {' or '.join(schemes)}")
+    return url
+
+
+def _check_environment() -> None:
+    for name in os.environ:
+        key = name.removeprefix(PREFIX).partition("__")[0].lower()
+        known = key in Settings.model_fields or name.startswith(NOT_SETTINGS)
+        if name.startswith(PREFIX) and not known:
+            raise ConfigError(f"{name}: unknown key")
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    _check_environment()
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{path} cannot be read as TOML: {error}") from None
+    try:
+        return Settings(**values)
+    except SettingsError as error:
+        raise ConfigError(str(error)) from None
+    except ValidationError as error:
+        raise ConfigError("\n".join(map(_explained, error.errors()))) from None
+
+
+def _explained(error: Any) -> str:
+    key = ".".join(map(str, error["loc"]))
+    unknown = error["type"] == "extra_forbidden"
+    return f"{key}: {'unknown key' if unknown else error['msg'].removeprefix('Value error, ')}"

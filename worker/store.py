@@ -1,0 +1,124 @@
+"""Files named by the hash of their content, written so that they survive a power cut."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.model_folder import MANIFEST, ModelFolder
+
+ABANDONED_SECONDS = 6 * 3600
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _hash_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Staged:
+    """On disk in full, but not yet in the store."""
+
+    path: Path
+    sha256: str
+
+
+def staged(path: Path) -> Staged:
+    _sync(path)
+    return Staged(path, _hash_of(path))
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._objects, self._scratch, self._models = (
+            root / n for n in ("objects", "tmp", "models")
+        )
+        folders = [self._scratch, self._models, *(self._objects / f"{n:02x}" for n in range(256))]
+        if not all(folder.exists() for folder in (*folders[:2], folders[-1])):
+            self._objects.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in folders:
+                folder.mkdir(mode=0o700, exist_ok=True)
+            for parent in (self._objects, root):
+                _sync(parent)
+
+    def path(self, sha256: str) -> Path:
+        return self._objects / sha256[:2] / sha256
+
+    @contextmanager
+    def stage(self, data: bytes) -> Iterator[Staged]:
+        with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as file:
+            try:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+                yield Staged(Path(file.name), hashlib.sha256(data).hexdigest())
+            finally:
+                Path(file.name).unlink(missing_ok=True)
+
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            yield Path(folder)
+
+    def admit(self, file: Staged) -> None:
+        """Call it in the transaction that refers to the file, so that no file is left unowned."""
+        target = self.path(file.sha256)
+        if not target.exists():
+            file.path.rename(target)
+        _sync(target.parent)
+
+    def unlink(self, sha256: str) -> None:
+        self.path(sha256).unlink(missing_ok=True)
+
+    def problem(self, sha256: str) -> str | None:
+        try:
+            return None if _hash_of(self.path(sha256)) == sha256 else "was altered"
+        except FileNotFoundError:
+            return "is missing"
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.root).free
+
+    def sweep(self) -> None:
+        """Remove what killed processes left half written."""
+        for entry in self._scratch.iterdir():
+            try:
+                if entry.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                    shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+            except FileNotFoundError:
+                continue
+
+    def model_path(self, model_id: str) -> Path:
+        return self._models / model_id
+
+    def keep_model(self, folder: ModelFolder) -> None:
+        """So that a prediction can be replayed after the model has been replaced."""
+        target = self.model_path(folder.id)
+        if target.exists():
+            return
+        with self.workspace() as workspace:
+            copy = workspace / "model"
+            copy.mkdir()
+            for name in (MANIFEST, *folder.hashes):
+                _sync(Path(shutil.copyfile(folder.path / name, copy / name)))
+            _sync(copy)
+            try:
+                copy.rename(target)
+            except OSError:
+                if not target.exists():
+                    raise
+        _sync(self._models)

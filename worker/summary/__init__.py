@@ -1,0 +1,1 @@
+"""The one-page summary. Drawn with Pillow: matplotlib would take longer than the analysis."""

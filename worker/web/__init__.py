@@ -1,0 +1,1 @@
+"""The worklist, the audit pages and the API. It never imports torch."""

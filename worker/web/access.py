@@ -1,0 +1,57 @@
+"""Who is asking, and whether they may."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Path, Request
+
+from db import users
+from worker.site import Site
+
+COOKIE = "cinebeat_session"
+
+
+class LoginNeeded(Exception):
+    pass
+
+
+def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+CurrentSite = Annotated[Site, Depends(_site)]
+
+
+def _login(request: Request, site: CurrentSite) -> users.Login:
+    with site.database.read() as session:
+        login = users.find_login(session, request.cookies.get(COOKIE, ""))
+    if login is None:
+        raise LoginNeeded
+    request.state.login = login
+    return login
+
+
+Viewer = Annotated[users.Login, Depends(_login)]
+
+
+def _acting_as(*roles: str) -> Callable[[Request, users.Login], Awaitable[users.Login]]:
+    """For requests that change something: they need the role, and the page's CSRF token."""
+
+    async def check(request: Request, login: Viewer) -> users.Login:
+        if login.role not in roles:
+            raise HTTPException(403, f"This needs the role {' or '.join(roles)}.")
+        token = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
+        if not secrets.compare_digest(str(token).encode(), login.csrf.encode()):
+            raise HTTPException(403, "The page is out of date. Reload it and try again.")
+        return login
+
+    return check
+
+
+Anyone = Annotated[users.Login, Depends(_acting_as(*users.ROLES))]
+Reviewer = Annotated[users.Login, Depends(_acting_as("reviewer"))]
+Operator = Annotated[users.Login, Depends(_acting_as("reviewer", "administrator"))]
+Administrator = Annotated[users.Login, Depends(_acting_as("administrator"))]
+Id = Annotated[int, Path(ge=1, le=2**31 - 1)]

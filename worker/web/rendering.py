@@ -1,0 +1,31 @@
+"""Jinja, with everything escaped."""
+
+from pathlib import Path
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from pipeline import measurements
+
+FOLDER = Path(__file__).parent
+
+_templates = Environment(
+    loader=FileSystemLoader(FOLDER / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals["table"] = measurements
+_templates.filters["person"] = lambda name: name.replace("^", " ")
+_templates.filters["day"] = lambda text: f"{text[:4]}-{text[4:6]}-{text[6:]}" if text else ""
+_templates.filters["moment"] = lambda moment: f"{moment:%Y-%m-%d %H:%M}"
+
+
+def page(request: Request, name: str, status_code: int = 200, **values: Any) -> HTMLResponse:
+    login = getattr(request.state, "login", None)
+    text = _templates.get_template(name).render(request=request, login=login, **values)
+    return HTMLResponse(text, status_code)

@@ -1,0 +1,115 @@
+"""One result: its page, its images and its PDF."""
+
+import io
+import json
+import struct
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from PIL import Image
+
+from db import chain, outbox, queries
+from db.tables import Prediction, Study
+from pipeline.model_folder import ModelError, ModelFolder
+from worker import overlays
+from worker.result import diagnosis_of, values_of
+from worker.site import Site
+from worker.web import plots
+from worker.web.access import CurrentSite, Id, Viewer
+from worker.web.lists import viewed_history
+from worker.web.rendering import page
+
+router = APIRouter(prefix="/results/{job_id}", include_in_schema=False)
+
+
+def _training_groups(site: Site, prediction: queries.Row) -> dict[str, Any]:
+    """Of the model that made the prediction; empty if its copy is lost."""
+    try:
+        cascades = json.loads(
+            ModelFolder(site.store.model_path(prediction["model"])).read("cascade.json")
+        )
+    except ModelError:
+        return {}
+    indexed = prediction["result"]["diagnosis"]["indexed"]
+    return next((cascade["groups"] for cascade in cascades if cascade["indexed"] == indexed), {})
+
+
+@router.get("")
+def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) -> Response:
+    history = viewed_history(site, login, job_id)
+    predictions = {prediction["id"]: prediction for prediction in history["predictions"]}
+    with site.database.read() as session:
+        others = queries.other_results(session, session.get_one(Study, history["study"]["id"]))
+    common = {
+        "history": history,
+        "study": history["study"],
+        "job": next(job for job in history["jobs"] if job["id"] == job_id),
+        "current": next((p for p in predictions.values() if p["is_current"]), None),
+        "others": others,
+    }
+    if (prediction := predictions.get(job_id)) is None:
+        return page(request, "job.html", **common)
+    result = prediction["result"]
+    return page(
+        request,
+        "result.html",
+        **common,
+        prediction=prediction,
+        result=result,
+        values=values_of(result),
+        diagnosis=diagnosis_of(result),
+        curves=plots.curves(result),
+        bullseyes=plots.bullseyes(result),
+        among_groups=partial(plots.among_groups, groups=_training_groups(site, prediction)),
+        held=site.settings.report.hold_until_accepted,
+    )
+
+
+def stored_file(site: Site, prediction_id: int, name: str) -> tuple[Path, int] | None:
+    """The latest file of that name, and the study that it belongs to."""
+    with site.database.read() as session:
+        prediction = session.get(Prediction, prediction_id)
+        outputs = {output.name: output for output in outbox.latest_outputs(session, prediction_id)}
+    if prediction is None or name not in outputs:
+        return None
+    path = site.store.path(outputs[name].sha256)
+    return (path, prediction.study_id) if path.exists() else None
+
+
+def _opened(site: Site, actor: str, event: str, prediction_id: int, name: str) -> Path:
+    if (found := stored_file(site, prediction_id, name)) is None:
+        raise HTTPException(404, "This result has no such file, or it has been erased.")
+    with site.database.write() as session:
+        chain.append(session, event, actor, found[1], prediction=prediction_id, file=name)
+    return found[0]
+
+
+@router.get("/images")
+def images(
+    site: CurrentSite, login: Viewer, job_id: Id, only: Annotated[int | None, Query(ge=0)] = None
+) -> Response:
+    """A length, that much JSON, then each slice's images, labels and saliency as bytes."""
+    stored = overlays.Overlays(_opened(site, login.name, "viewed", job_id, overlays.NAME))
+    slices, parts = [], []
+    for index in (n for n in range(stored.shape[1]) if only in (None, n)):
+        arrays = [stored.get(f"{name}_{index}") for name in ("images", "labels", "saliency")]
+        paths = stored.get(f"paths_{index}").astype(np.float64).round(2).tolist()
+        slices.append({"index": index, "lengths": [array.size for array in arrays], "paths": paths})
+        parts += [array.tobytes() for array in arrays]
+    head = json.dumps(
+        {"shape": stored.box_shape, "spacing": stored.spacing_mm, "slices": slices}
+    ).encode()
+    body = b"".join([struct.pack("<I", len(head)), head, *parts])
+    return Response(body, media_type="application/octet-stream")
+
+
+@router.get("/report.pdf")
+def pdf(site: CurrentSite, login: Viewer, job_id: Id) -> Response:
+    document = io.BytesIO()
+    with Image.open(_opened(site, login.name, "exported", job_id, "report.png")) as picture:
+        picture.save(document, "PDF", resolution=200, quality=95, title=f"cinebeat result {job_id}")
+    name = {"Content-Disposition": f'attachment; filename="cinebeat-{job_id}.pdf"'}
+    return Response(document.getvalue(), media_type="application/pdf", headers=name)

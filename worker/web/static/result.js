@@ -1,0 +1,67 @@
+import { Editor } from "./editor.js";
+import { onKeys } from "./keys.js";
+import { Player } from "./player.js";
+
+const data = document.getElementById("result").dataset;
+const url = `/results/${data.id}`;
+const keys = { w: () => location.assign("/") };
+
+function complain(form, message) {
+  form.querySelector("[role=alert]").textContent = message;
+}
+
+function recomputeOnSubmit(form, changes) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const response = await fetch(`${url}/corrections`, {
+      method: "POST",
+      headers: { "Content-Type": "application/json", "X-CSRF-Token": data.csrf },
+      body: JSON.stringify({ changes: await changes(), seen_review: Number(data.review) || null }),
+    });
+    const answer = await response.json();
+    if (response.ok) location.assign(`/results/${answer.id}`);
+    else complain(form, answer.detail);
+  });
+}
+
+function startEditing(player, form) {
+  const editor = new Editor(player);
+  const decision = document.getElementById("decision");
+  recomputeOnSubmit(form, () => editor.changes());
+  // Otherwise a reviewer could sign the machine's numbers believing them corrected.
+  decision.addEventListener("submit", (event) => {
+    if (editor.hasChanges && event.submitter.value === "accept") {
+      event.preventDefault();
+      complain(decision, "Recompute or undo your corrections first.");
+    }
+  });
+  Object.assign(keys, { z: () => editor.undo(), a: () => decision.comment.focus() });
+}
+
+const series = document.getElementById("series");
+recomputeOnSubmit(series, () => (
+  { series: [...series.querySelectorAll(":checked")].map((box) => Number(box.value)) }
+));
+onKeys(keys);
+
+if (document.getElementById("player")) {
+  const player = new Player(`${url}/images`, JSON.parse(data.cine), JSON.parse(data.colours));
+  const toggle = (id) => () => document.getElementById(id).click();
+  Object.assign(keys, {
+    ArrowLeft: () => player.goTo(player.phase - 1),
+    ArrowRight: () => player.goTo(player.phase + 1),
+    ArrowUp: () => player.goTo(player.phase, player.slice - 1),
+    ArrowDown: () => player.goTo(player.phase, player.slice + 1),
+    " ": () => player.togglePlay(),
+    d: () => player.goTo(player.ed),
+    s: () => player.goTo(player.es),
+    c: toggle("contours"),
+    m: toggle("saliency"),
+    f: toggle("flow"),
+  });
+  const form = document.getElementById("correction");
+  if (form) startEditing(player, form);
+  player.load().catch((error) => {
+    document.getElementById("place").value = `The images could not be loaded: ${error.message}`;
+  });
+}
