@@ -61,6 +61,11 @@ def was_sent(session: Session, output: Output, destination: str) -> bool:
     return bool(session.scalar(select(exists().where(*sent, Delivery.state == "sent"))))
 
 
+def was_posted(session: Session, prediction_id: int) -> bool:
+    rows = select(Delivery.id).join(Output).where(Output.prediction_id == prediction_id)
+    return session.scalar(rows.limit(1)) is not None
+
+
 def latest_outputs(session: Session, prediction_id: int) -> list[Output]:
     """Its files, with a report or a summary that a review rewrote in place of the first."""
     query = select(Output).where(Output.prediction_id == prediction_id).order_by(Output.id)

@@ -76,6 +76,10 @@ def _may_become_current(study: Study, job: Job, old: Prediction | None) -> bool:
     return not (job.request and protected) or bool(job.request.get("replace_reviewed"))
 
 
+def _delivers(job: Job) -> bool:
+    return job.kind == "analyse" and (not job.request or bool(job.request.get("deliver")))
+
+
 def _attention(outcome: Outcome) -> int:
     if outcome.refusal_code:
         return SETTLED_ATTENTION if outcome.refusal_code == NO_CINE else REFUSED_ATTENTION
@@ -89,11 +93,10 @@ def commit_prediction(
     study, moment = session.get_one(Study, job.study_id), now(session)
     old = current(session, study.id)
     if job.kind == "analyse" and adds_nothing(session, study.id, outcome.selection, outcome.model):
-        mark_used(session, study.id, outcome.inputs)
-        jobs.finish(session, job)
+        keep_current(session, job, outcome.inputs, routes, hold=hold)
         return False
     is_current = _may_become_current(study, job, old)
-    deliver = job.kind == "analyse" and (not job.request or job.request.get("deliver", False))
+    deliver = _delivers(job)
     if is_current and old:
         # What the PACS was still owed for the old result, it is now owed for the new one.
         deliver = (bool(outbox.cancel(session, study.id)) and job.kind == "analyse") or deliver
@@ -158,6 +161,21 @@ def commit_prediction(
         series=chain.erasable_digest(study, outcome.series),
     )
     return True
+
+
+def keep_current(
+    session: Session, job: Job, inputs: Sequence[str], routes: outbox.Routes, *, hold: bool
+) -> None:
+    """End a job that adds nothing. An imported result that the PACS now asks for is sent to it."""
+    mark_used(session, job.study_id, inputs)
+    jobs.finish(session, job)
+    old = current(session, job.study_id)
+    if old is None or not _delivers(job) or old.review_state != "unreviewed" or old.corrects:
+        return
+    if old.refusal_code:
+        session.execute(update(Job).where(Job.id == old.id).values(priority=jobs.LIVE))
+    elif not (hold or outbox.was_posted(session, old.id)):
+        outbox.post(session, job.study_id, outbox.latest_outputs(session, old.id), routes)
 
 
 def mark_used(session: Session, study_id: int, hashes: Sequence[str]) -> None:

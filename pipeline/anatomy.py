@@ -16,7 +16,9 @@ Labels = NDArray[np.uint8]
 FULL_CYCLE_PHASES = 8
 """With fewer phases than this, neighbouring phases say little about each other."""
 MAX_VALVE_TRAVEL_MM = 22.0
+CERTAIN_DOUBT = 0.075
 ATRIAL_DOUBT = 0.2
+APICAL_DOUBT = 0.15
 SWITCH_STEP = 0.3
 """A slice whose area changes by this share of its peak between two phases has switched."""
 
@@ -100,15 +102,18 @@ def _first_ventricular_slice(
     An atrium fills while the ventricle empties, and the valves travel only so far.
     """
     ed, es = beat.at_ed(cavity), beat.at_es(cavity)
-    unsure = beat.at_ed(np.nan_to_num(doubt, nan=1)) > ATRIAL_DOUBT
+    doubt = np.nan_to_num(doubt, nan=1)
+    unsure, certain = beat.at_ed(doubt) > ATRIAL_DOUBT, np.median(doubt, axis=0) < CERTAIN_DOUBT
     travel_mm = 0.0
     for index in range(beat.top - 1, -1, -1):
-        widest = ed[index + 1 :].max()
         if travel_mm or es[index] < 0.25 * ed[index]:
             travel_mm += spacing_mm
         fills = es[index] > ed[index] * (1.15 - 0.4 * beat.emptied)
-        small = ed[index] < (0.45 if unsure[index] else 0.2) * widest
-        if fills or small or travel_mm > max(MAX_VALVE_TRAVEL_MM, spacing_mm):
+        small = ed[index] < (0.45 if unsure[index] else 0.2) * ed[index + 1 :].max()
+        # An odd slice at or below a certain ventricle is a fault, for the quality checks to find.
+        if (fills or small or travel_mm > max(MAX_VALVE_TRAVEL_MM, spacing_mm)) and not (
+            certain[: index + 1] & (ed[: index + 1] > 0.35 * ed.max())
+        ).any():
             return index + 1
     return 0
 
@@ -136,6 +141,21 @@ def _fade(images: Labels, codes: tuple[int, ...], beat: _Beat, rank: NDArray[np.
             kept = np.isin(donor, codes) & (rank >= lowest)
             kept &= (images[phase] == 0) | (codes[-1] == LV)
             images[phase][kept] = donor[kept]
+
+
+def settle_apex(labels: Labels, doubt: NDArray[np.float32]) -> None:
+    """Clear what the network half sees past the apex. The base comes first.
+
+    Toward the apex, each section of the LV lies within the last. One that does not is kept only
+    if the network is sure of it, as it is of an aneurysm or of a slice shifted by breathing.
+    """
+    for stack, unsure in zip(labels, ~(doubt <= APICAL_DOUBT), strict=True):
+        lv = stack >= MYOCARDIUM
+        for index in range(int(areas(stack, LV).argmax()) + 2, len(stack)):
+            within = np.count_nonzero(lv[index] & lv[index - 1])
+            if unsure[index] and within < 0.7 * np.count_nonzero(lv[index]):
+                stack[index:][lv[index:]] = 0
+                break
 
 
 def settle_base(

@@ -10,11 +10,12 @@ from torch.nn import functional
 
 from pipeline.inputs import compress, context_step, tissue_level, with_neighbours
 from pipeline.models import Models
-from pipeline.types import MYOCARDIUM, RV, Cine, Refusal
+from pipeline.types import LV, MYOCARDIUM, RV, Cine, Refusal
 from pipeline.view import View, resample
 
 MIN_LV_ML = 12.0
 RV_REACH_MM = 9.0
+WALL_REACH_MM = 21.0
 
 NO_HEART = (
     "no_heart",
@@ -57,10 +58,11 @@ def locate(pixels: Tensor, cine: Cine, models: Models) -> View:
     images = compress(stacks / tissue_level(stacks))
     logits = models.locator(with_neighbours(images, step))
     probabilities = logits.softmax(1).unflatten(0, (2, -1)).amax(0).cpu().numpy()
-    lv_probability = probabilities[:, MYOCARDIUM:].sum(1).clip(max=1)
-    # A full stomach can look like an LV, but it does not beat.
+    # A full stomach can look like an LV, and its wall can touch the heart's. But it does not beat.
     change = functional.avg_pool2d(images[1] - images[0], 3, 1, 1).square().cpu().numpy()
-    lv = _largest(lv_probability > 0.5, lv_probability**4 * (change + 1e-6))
+    cavity = _largest(probabilities[:, LV] > 0.5, probabilities[:, LV] * (change + 1e-6))
+    near = ndimage.binary_dilation(cavity.any(0), iterations=round(WALL_REACH_MM / pixel_mm))
+    lv = cavity | (near & (probabilities[:, MYOCARDIUM] > 0.5))
     if lv.sum() * pixel_mm**2 * cine.slice_spacing_mm / 1000 < MIN_LV_ML:
         raise Refusal(*NO_HEART)
     beside_lv = ndimage.binary_dilation(lv.any(0), iterations=round(RV_REACH_MM / pixel_mm))

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.anatomy import areas, is_base_first, remove_strays, settle_base
+from pipeline.anatomy import areas, is_base_first, remove_strays, settle_apex, settle_base
 from pipeline.heart import Heart, frame_labels, label_box, reversed_stack
 from pipeline.locate import NO_HEART, locate
 from pipeline.models import Models
@@ -75,6 +75,7 @@ def _outline_in(view: View, pixels: Tensor, cine: Cine, models: Models, watch: S
             labels, levels, doubt = labels[:, ::-1], levels[:, ::-1], doubt[:, ::-1]
         toward_lv = view.axes()[1].numpy() * cine.spacing_mm
         lateral = np.tensordot(toward_lv, np.indices(labels.shape[2:]), axes=1)
+        settle_apex(labels, doubt)
         settle_base(labels, doubt, slice_spacing_mm=cine.slice_spacing_mm, lateral=lateral)
         ed_phase, es_phase = extreme_phases(labels, cine)
         whole = np.zeros(cine.pixels.shape, np.uint8)

@@ -20,6 +20,10 @@ END_SYSTOLE = 0.4
 """As a share of the cycle."""
 WIDEST_MM = 18.0
 """Depth below the valve plane at which the LV is widest."""
+TRABECULAE_MM = 1.2
+"""Ridges of muscle line the cavity and count as part of it, as they do in experts' contours."""
+RIM_MM = 0.8
+"""The dark line that balanced SSFP draws just outside the muscle, where it meets fat."""
 SUBSLICES = (-0.25, 0.25)
 
 ORIENTATION = np.array([[2, -2, -1], [-1 / 2**0.5, 1 / 2**0.5, -(8**0.5)], [4.5**0.5, 4.5**0.5, 0]])
@@ -178,7 +182,7 @@ class Phantom:
             image = _paint(image, ellipse(25, 15, 150 - inset, reach + 96 - inset), value)
         vessels = np.clip(mottle(1.8) - 2.1, 0, 0.6) * ellipse(-10, 35, 85, 70)
         image = _paint(image, vessels, BLOOD)
-        rise = reach + 2 - 0.12 * max(depth_mm, 0)
+        rise = reach + 6 - 0.12 * max(depth_mm, 0)
         image = _paint(image, ellipse(rise + 54, -5, 55, 85), LIVER * (1 + 0.08 * mottle(3)))
         image = _paint(image, ellipse(rise + 40, 45, 22, 27), 420 * (1 + 0.2 * mottle(4)))
         return np.asarray(image * np.exp(-x / 500), np.float32)
@@ -202,22 +206,26 @@ class Phantom:
             blood = np.maximum.reduce(pools)
             return {"fat": blood + 5, "rv_wall": blood + 2, "atria": blood}
         cavity, outer = self.cavity_radius_mm(depth_mm), self.outer_radius_mm(depth_mm)
-        if outer == 0:
-            return {}
-        radius, emptied = np.hypot(y, x), self.emptied_share(phase, np.arctan2(-y, -x))
+        radius, angles = np.hypot(y, x), np.arctan2(-y, -x)
+        emptied = self.emptied_share(phase, angles)
         wall = np.sqrt(outer**2 - emptied * cavity**2) - radius
-        shapes = {"fat": wall + 2 + 1.5 * np.sin(2 * np.arctan2(y, x) + 1), "wall": wall}
-        if cavity:
-            endocardium = cavity * np.sqrt(1 - emptied)
-            shapes["cavity"] = endocardium - radius
-            if 0.25 < depth_mm / self.length_mm < 0.7:
-                out = 0.72 * float(endocardium.mean())
-                papillary = disc(-0.6 * out, 0.8 * out, 3.4), disc(0.85 * out, 0.52 * out, 3.0)
-                shapes["papillary"] = np.maximum(*papillary)
+        if not cavity:
+            return {"wall": wall} if outer else {}
+        shapes = {"fat": wall + 3.5 + np.sin(2 * angles), "rim": wall + RIM_MM, "wall": wall}
+        endocardium = cavity * np.sqrt(1 - emptied)
+        shapes["cavity"] = endocardium - radius
+        ridges = np.sin(11 * angles + depth_mm / 9) * np.sin(4 * angles + 1)
+        shapes["blood"] = (
+            shapes["cavity"] - TRABECULAE_MM * (1 + 0.9 * ridges) * cavity / endocardium
+        )
+        if 0.25 < depth_mm / self.length_mm < 0.7:
+            out = 0.72 * float(endocardium.mean())
+            papillary = disc(-0.6 * out, 0.8 * out, 3.4), disc(0.85 * out, 0.52 * out, 3.0)
+            shapes["papillary"] = np.maximum(*papillary)
         taper = 1 - (depth_mm / (0.9 * self.length_mm)) ** 2
         if taper > 0:
-            squeeze = 1 - 0.42 * self.contraction * emptying
-            height = (outer + 5) * (0.55 + 0.5 * taper) * (0.3 + 0.7 * squeeze)
+            squeeze = 1 - 0.62 * self.contraction * emptying
+            height = (outer + 5) * (0.55 + 0.5 * taper) * (0.4 + 0.6 * squeeze)
             width = (0.45 * outer + 31 * scale * taper**0.7) * squeeze
             across = x + 0.55 * outer + 0.12 * y
             rv = (1 - np.hypot((y - 3) / height, across / width)) * min(height, width)
@@ -232,8 +240,10 @@ class Phantom:
             ("rv_wall", MUSCLE),
             ("rv", 0.95 * BLOOD),
             ("atria", 0.9 * BLOOD),
+            ("rim", 0.6 * MUSCLE),
             ("wall", MUSCLE),
-            ("cavity", BLOOD),
+            ("cavity", 0.45 * BLOOD),
+            ("blood", BLOOD),
             ("papillary", 1.3 * MUSCLE),
         ):
             if name in shapes:

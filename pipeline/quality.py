@@ -20,6 +20,7 @@ from pipeline.volumes import MYOCARDIUM_G_PER_ML
 from pipeline.wall import RAYS
 
 MAX_DOUBT = 0.16
+MIN_LEVEL_RANGE = 0.25
 MAX_ELONGATION = 1.75
 MIN_MOTION = 0.03
 MIN_LENGTH_PER_WIDTH = 0.8
@@ -68,9 +69,12 @@ def check_heart(heart: Heart) -> None:
 
 def _check_section(heart: Heart) -> None:
     wall, weights = heart.ed_wall, heart.areas_mm2[LV]
-    if heart.doubt is not None:
+    if heart.doubt is not None and heart.levels is not None:
         doubt = np.average(np.nan_to_num(heart.doubt, nan=1), weights=weights)
-        if doubt > MAX_DOUBT:
+        # A look-alike, such as the stomach, is read as the same level in every slice.
+        levels = np.nan_to_num(heart.levels[heart.ed_phase, wall.slices], nan=0.5)
+        is_long = len(wall.slices) >= 7
+        if doubt > MAX_DOUBT or (is_long and np.ptp(levels) < MIN_LEVEL_RANGE):
             raise Refusal(*NO_HEART)
     widths = wall.outer_mm[:, : RAYS // 2] + wall.outer_mm[:, RAYS // 2 :]
     elongation = float(np.median(widths.max(1) / widths.min(1)))
@@ -119,11 +123,11 @@ def curve_jump(heart: Heart, code: int) -> float | None:
 
 
 def _slice_out_of_step(heart: Heart) -> bool:
-    """Whether a mid-ventricular slice stands still, or beats against the others."""
+    """Whether a basal or mid slice stands still, or beats against the others."""
     wall = heart.ed_wall
-    cavity = heart.areas_mm2[LV][:, wall.slices[1 : max(2, round(0.6 * len(wall.slices)))]]
+    cavity = heart.areas_mm2[LV][:, wall.slices[: max(2, round(0.6 * len(wall.slices)))]]
     emptied = 1 - cavity[heart.es_phase] / cavity[heart.ed_phase]
-    return bool(np.median(emptied) > 0.3 and emptied.min() < 0.03)
+    return bool(np.median(emptied) > 0.3 and (emptied[1:].min() < 0.03 or emptied[0] < -0.4))
 
 
 def lv_faults(heart: Heart) -> list[Flag]:
@@ -138,6 +142,8 @@ def lv_faults(heart: Heart) -> list[Flag]:
             faults.append(("broken_ring", f"The myocardium is not a ring at end-{name}."))
     if (np.diff(heart.ed_wall.slices[:-1]) > 1).any():
         faults.append(("broken_ring", "The LV cavity is missing from a slice in its middle."))
+    if _touches_border(heart.labels[heart.ed_phase] >= MYOCARDIUM):
+        faults.append(("lv_cut_off", "The LV reaches the edge of the images."))
     if not (15 <= edv <= 900 and 0.04 * edv <= esv < edv and 15 <= ed_g <= 650):
         faults.append(("implausible_volumes", "The LV's volumes or mass are not a human heart's."))
     if not 0.65 * ed_g <= es_g <= 1.55 * ed_g:

@@ -65,7 +65,7 @@ def check_size(shape: tuple[int, int, int, int], spacing_mm: tuple[float, float]
             "bad_geometry",
             f"The images are {rows} x {columns} pixels of {spacing_mm[0]:.3g} x "
             f"{spacing_mm[1]:.3g} mm; pixels must measure {finest} to {coarsest} mm, and images "
-            f"at most {MAX_FIELD_MM:.0f} mm. Export the series again with its original headers.",
+            f"at most {MAX_FIELD_MM:.0f} mm. Send the series with its original headers.",
         )
 
 

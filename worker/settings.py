@@ -240,6 +240,8 @@ def load_settings(path: Path | None = None) -> Settings:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
     except (OSError, ValueError) as error:
         raise ConfigError(f"{path} cannot be read as TOML: {error}") from None
+    if private := [key for key in values if key.startswith("_")]:  # pydantic's own arguments
+        raise ConfigError(f"{private[0]}: unknown key")
     try:
         return Settings(**values)
     except SettingsError as error:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -26,6 +27,10 @@ from worker.settings import Report
 from worker.summary.page import summary
 
 Measure = Callable[[Cine], Analysis]
+
+
+def _save_png(figure: Image.Image, folder: Path) -> None:
+    figure.save(folder / "report.png", compress_level=1)
 
 
 @dataclass
@@ -85,14 +90,18 @@ class Run:
         if not (self.assembled and self.analysis):
             return
         derived = list(self.objects)
-        picture = np.asarray(self._draw(self.assembled.cine, self.analysis, folder))
-        with self.stopwatch.stage("summary"):
-            source = self.assembled.typical.instance
-            self.objects.append(write_summary(source, picture, self.edition, folder))
-        with self.stopwatch.stage("sr"):
-            self.objects.append(
-                write_report(self.assembled, self.analysis, derived, self.edition, folder)
-            )
+        figure = self._draw(self.assembled.cine, self.analysis)
+        with ThreadPoolExecutor(1) as spare_core:
+            picture = np.asarray(figure)
+            png = spare_core.submit(_save_png, figure, folder)
+            with self.stopwatch.stage("summary"):
+                source = self.assembled.typical.instance
+                self.objects.append(write_summary(source, picture, self.edition, folder))
+            with self.stopwatch.stage("sr"):
+                self.objects.append(
+                    write_report(self.assembled, self.analysis, derived, self.edition, folder)
+                )
+        png.result()
 
     def run_nifti(self, path: Path, folder: Path) -> bool:
         """Whether `path` is a NIfTI cine or an ACDC patient folder."""
@@ -111,7 +120,7 @@ class Run:
         if self.analysis:
             with self.stopwatch.stage("labels"):
                 nifti.write_labels(self.analysis.labels, image, folder / "labels.nii.gz")
-            self._draw(cine, self.analysis, folder)
+            _save_png(self._draw(cine, self.analysis), folder)
         return True
 
     def result(self) -> Result:
@@ -134,9 +143,8 @@ class Run:
         except Refusal as refusal:
             self.refusal = refusal
 
-    def _draw(self, cine: Cine, analysis: Analysis, folder: Path) -> Image.Image:
+    def _draw(self, cine: Cine, analysis: Analysis) -> Image.Image:
         with self.stopwatch.stage("summary"):
             ranges = ranges_for(self.report.reference_ranges, cine.subject.sex)
             self.figure = summary(cine, analysis, self.edition, ranges)
-            self.figure.save(folder / "report.png", compress_level=1)
         return self.figure

@@ -1,6 +1,7 @@
 """Opens one file without decoding its pixels, and says whose it is."""
 
 import hashlib
+import io
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from dicom_io.reading.header import Header
 
 MAX_INFLATED_BYTES = 1 << 30
 DEFER_BYTES = 2048
+SMALL_FILE_BYTES = 1 << 20
 PREAMBLE = 128
 BARE_STARTS = (b"\x08\x00", b"\x02\x00")
 
@@ -45,9 +47,15 @@ def _check_inflation(path: Path) -> None:
 def open_dataset(path: Path) -> Dataset:
     """Large values stay on disk until they are used."""
     with path.open("rb") as file:
-        if DeflatedExplicitVRLittleEndian.encode() in file.read(1 << 16):
-            _check_inflation(path)
-    dataset = pydicom.dcmread(path, defer_size=DEFER_BYTES, force=True)
+        start = file.read(SMALL_FILE_BYTES)
+    deflated = DeflatedExplicitVRLittleEndian.encode() in start[: 1 << 16]
+    if deflated:
+        _check_inflation(path)
+    if deflated or len(start) == SMALL_FILE_BYTES:
+        dataset = pydicom.dcmread(path, defer_size=DEFER_BYTES, force=True)
+    else:  # from memory, which spares pydicom a system call for each element
+        dataset = pydicom.dcmread(io.BytesIO(start), defer_size=DEFER_BYTES, force=True)
+        dataset.filename, dataset.fileobj_type, dataset.buffer = str(path), open, None
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         syntax = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian

@@ -10,17 +10,22 @@ from typing import Any
 from pydicom.dataelem import DataElement, RawDataElement, convert_raw_data_element
 from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
-from pydicom.tag import BaseTag, Tag
+from pydicom.tag import Tag
 
 # pydicom and its codecs answer damaged input with errors of almost any type.
 DAMAGED = Exception
 
-Elements = dict[BaseTag, DataElement | RawDataElement]
+Elements = dict[int, DataElement | RawDataElement]
 
-_tag = cache(Tag)
 _NOT_ABOUT_THE_FRAME = {
     Tag(keyword) for keyword in ("ReferencedImageSequence", "DerivationImageSequence")
 }
+
+
+@cache
+def _tag(keyword: str) -> int:
+    """Plain numbers, because pydicom's tags compare slowly."""
+    return int(Tag(keyword))
 
 
 def _strings(value: Any) -> tuple[str, ...]:
@@ -29,12 +34,19 @@ def _strings(value: Any) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _decoded(raw: RawDataElement, encodings: tuple[str, ...]) -> tuple[str, ...]:
+def _decoded(
+    tag: int, vr: str | None, value: bytes, little_endian: bool, encodings: tuple[str, ...]
+) -> tuple[str, ...]:
     """Cached, because the files of a study repeat nearly all their values."""
+    raw = RawDataElement(Tag(tag), vr, len(value), value, 0, vr is None, little_endian)
     try:
         return _strings(convert_raw_data_element(raw, encoding=list(encodings)).value)
     except DAMAGED:
         return ()
+
+
+def _by_number(dataset: Dataset) -> Elements:
+    return {int(tag): element for tag, element in dataset.items()}
 
 
 def flattened(functional_groups: Dataset) -> Elements:
@@ -44,7 +56,7 @@ def flattened(functional_groups: Dataset) -> Elements:
         if not tag.is_private and tag not in _NOT_ABOUT_THE_FRAME:
             group = functional_groups[tag]
             if group.VR == "SQ" and group.value:
-                elements.update(group.value[0].items())
+                elements |= _by_number(group.value[0])
     return elements
 
 
@@ -52,21 +64,26 @@ class Header:
     """A dataset, or one frame of it if `overrides` holds the frame's functional groups."""
 
     def __init__(self, dataset: Dataset, overrides: Elements | None = None) -> None:
-        self._elements: Elements = dict(dataset.items()) | (overrides or {})
+        self._elements: Elements = _by_number(dataset) | (overrides or {})
         encodings = dataset.original_character_set or "iso8859"
         self._encodings = (encodings,) if isinstance(encodings, str) else tuple(encodings)
 
     def texts(self, keyword: str) -> tuple[str, ...]:
-        element = self._elements.get(_tag(keyword))
+        element = self._elements.get(tag := _tag(keyword))
         if element is None or element.value is None:
             return ()
         if isinstance(element, RawDataElement):
-            return _decoded(element._replace(value_tell=0), self._encodings)
+            return _decoded(
+                tag, element.VR, element.value, element.is_little_endian, self._encodings
+            )
         return _strings(element.value)
 
     def text(self, *keywords: str) -> str:
         """The first of these attributes that has a value."""
-        return next(filter(None, ("\\".join(self.texts(k)) for k in keywords)), "")
+        for keyword in keywords:
+            if text := "\\".join(self.texts(keyword)):
+                return text
+        return ""
 
     def uid(self, keyword: str) -> str:
         """As it was sent, less what no reference to it could hold."""

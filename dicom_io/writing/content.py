@@ -4,24 +4,30 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 
 import highdicom as hd
+from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from dicom_io.reading.assemble import Assembled
 from dicom_io.writing.edition import Edition, Written
+from dicom_io.writing.encoded import encode, with_items
 from dicom_io.writing.images import STRUCTURES, segment_number
 from dicom_io.writing.sources import reference
 from pipeline import measurements as table
 from pipeline.measurements import MEASUREMENTS, PATTERNS, Measurement
 from pipeline.types import LV, MYOCARDIUM, RV, Analysis, Step
 
-Group = hd.sr.MeasurementsAndQualitativeEvaluations
+Concept = table.Code
 
-CYCLE_POINT = Code("272518008", "SCT", "Cardiac Cycle Point")
+BLANK_NUMBER = "0.00000000000001"
+BLANK_UID = "2.25." + "1" * 39
+"""Of full width, so that a value can take their place in an item that is already encoded."""
+INDEX = Concept("121425", "DCM", "Index")
+CYCLE_POINT = Concept("272518008", "SCT", "Cardiac Cycle Point")
 PHASES = {
-    "ED": Code("416190007", "SCT", "End diastole"),
-    "ES": Code("416430001", "SCT", "End systole"),
+    "ED": Concept("416190007", "SCT", "End diastole"),
+    "ES": Concept("416430001", "SCT", "End systole"),
 }
 SEGMENTED = {
     ("ED", LV): "lv_edv_ml",
@@ -43,49 +49,60 @@ def private(value: str, meaning: str) -> Code:
     return Code(*table.private(value, meaning))
 
 
-def text(name: Code, value: str) -> hd.sr.TextContentItem:
-    return hd.sr.TextContentItem(name, value, relationship_type="CONTAINS")
+def text(name: Code, value: str) -> bytes:
+    return encode(hd.sr.TextContentItem(name, value, relationship_type="CONTAINS"))
 
 
 @cache
-def _modifier(name: Code, value: Code) -> hd.sr.CodeContentItem:
-    return hd.sr.CodeContentItem(name, value, relationship_type="HAS CONCEPT MOD")
+def _blank_number(
+    name: Concept, unit: str, modifiers: tuple[tuple[Concept, Concept], ...]
+) -> bytes:
+    units = Code(unit, "UCUM", "no units" if unit == "1" else unit)
+    item = hd.sr.NumContentItem(Code(*name), 0.0, units, relationship_type="CONTAINS")
+    item.MeasuredValueSequence[0].NumericValue = BLANK_NUMBER
+    del item.MeasuredValueSequence[0].FloatingPointValue
+    if modifiers:
+        item.ContentSequence = [
+            hd.sr.CodeContentItem(Code(*kind), Code(*value), relationship_type="HAS CONCEPT MOD")
+            for kind, value in modifiers
+        ]
+    return encode(item)
 
 
-@cache
-def _concept(code: tuple[str, str, str]) -> hd.sr.CodedConcept:
-    return hd.sr.CodedConcept(*code)
+def number(name: Concept, value: float, unit: str, *modifiers: tuple[Concept, Concept]) -> bytes:
+    digits = f"{value:.10g}".ljust(len(BLANK_NUMBER))
+    return _blank_number(name, unit, modifiers).replace(BLANK_NUMBER.encode(), digits.encode())
 
 
-def number(
-    name: tuple[str, str, str], value: float, unit: str, modifiers: Iterable[tuple[Code, Code]] = ()
-) -> hd.sr.NumContentItem:
-    meaning = "no units" if unit == "1" else unit
-    item = hd.sr.NumContentItem(
-        _concept(name), value, _concept((unit, "UCUM", meaning)), relationship_type="CONTAINS"
-    )
-    if children := [_modifier(*pair) for pair in modifiers]:
-        item.ContentSequence = children
-    return item
-
-
-def _measured(measurement: Measurement, value: float) -> hd.sr.NumContentItem:
+def _measured(measurement: Measurement, value: float) -> bytes:
     modifiers = [(CYCLE_POINT, PHASES[measurement.phase])] if measurement.phase else []
     if measurement.indexes:
-        modifiers.append((codes.DCM.Index, codes.LN.BSA))
-    return number(measurement.code, value, measurement.unit, modifiers)
+        modifiers.append((INDEX, MEASUREMENTS["body_surface_m2"].code))
+    return number(measurement.code, value, measurement.unit, *modifiers)
 
 
-def group(name: str, items: Iterable[hd.sr.ContentItem], site: Code | None = None) -> Group:
-    made = Group(
-        tracking_identifier=hd.sr.TrackingIdentifier(generate_uid(None), name),
+def _filled(head: Dataset, first: bytes, items: Iterable[bytes]) -> bytes:
+    """A group's container, its identifying items with a new tracking UID, then its content."""
+    while len(uid := generate_uid(None)) != len(BLANK_UID):
+        pass
+    identity = first.replace(BLANK_UID.encode(), uid.encode())
+    return encode(with_items(head, ContentSequence=[identity, *items]))
+
+
+@cache
+def _blank_group(name: str, site: Code | None) -> tuple[Dataset, bytes]:
+    head = hd.sr.MeasurementsAndQualitativeEvaluations(
+        tracking_identifier=hd.sr.TrackingIdentifier(BLANK_UID, name),
         finding_sites=[hd.sr.FindingSite(site)] if site else None,
-    )
-    made[0].ContentSequence.extend(items)
-    return made
+    )[0]
+    return head, b"".join(map(encode, head.ContentSequence))
 
 
-def _numbers(analysis: Analysis, keys: Iterable[str]) -> list[hd.sr.NumContentItem]:
+def group(name: str, items: Iterable[bytes], site: Code | None = None) -> bytes:
+    return _filled(*_blank_group(name, site), items)
+
+
+def _numbers(analysis: Analysis, keys: Iterable[str]) -> list[bytes]:
     values = ((MEASUREMENTS[key], analysis.values[key]) for key in keys)
     return [_measured(measurement, value) for measurement, value in values if value is not None]
 
@@ -96,7 +113,7 @@ def _family(key: str) -> list[str]:
 
 def segment_groups(
     assembled: Assembled, analysis: Analysis, segs: Mapping[int, Written]
-) -> list[hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations]:
+) -> list[bytes]:
     groups = []
     for (phase_name, label), key in SEGMENTED.items():
         phase = analysis.ed_phase if phase_name == "ED" else analysis.es_phase
@@ -104,9 +121,7 @@ def segment_groups(
             continue
         name, site = STRUCTURES[label]
         made = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
-            tracking_identifier=hd.sr.TrackingIdentifier(
-                generate_uid(None), f"{name} {phase_name}"
-            ),
+            tracking_identifier=hd.sr.TrackingIdentifier(BLANK_UID, f"{name} {phase_name}"),
             referenced_segment=hd.sr.ReferencedSegment(
                 sop_class_uid=segs[phase].sop_class,
                 sop_instance_uid=segs[phase].sop_uid,
@@ -123,12 +138,12 @@ def segment_groups(
             method=codes.DCM.SumOfSegmentedVoxelMethodForVolume,
             finding_sites=[hd.sr.FindingSite(site)],
         )
-        made[0].ContentSequence.extend(_numbers(analysis, _family(key)))
-        groups.append(made)
+        first = b"".join(map(encode, made[0].ContentSequence))
+        groups.append(_filled(made[0], first, _numbers(analysis, _family(key))))
     return groups
 
 
-def function_groups(analysis: Analysis) -> list[Group]:
+def function_groups(analysis: Analysis) -> list[bytes]:
     elsewhere = {member for key in SEGMENTED.values() for member in _family(key)}
     groups = []
     for prefix, (name, site) in GROUPS.items():
@@ -144,32 +159,32 @@ def function_groups(analysis: Analysis) -> list[Group]:
     return groups
 
 
-def _pattern(name: Code, label: str) -> hd.sr.CodeContentItem:
+def _pattern(name: Code, label: str) -> bytes:
     """Private codes, because a standard one would state a disease, or health, as a finding."""
     value = private(f"PATTERN_{label}", PATTERNS[label])
-    return hd.sr.CodeContentItem(name, value, relationship_type="CONTAINS")
+    return encode(hd.sr.CodeContentItem(name, value, relationship_type="CONTAINS"))
 
 
-def _step_group(position: int, step: Step, *, indexed: bool) -> Group:
-    items: list[hd.sr.ContentItem] = [_pattern(private("TESTED", "Pattern tested"), step.label)]
+def _step_group(position: int, step: Step, *, indexed: bool) -> bytes:
+    items = [_pattern(private("TESTED", "Pattern tested"), step.label)]
     for term in step.terms:
         feature = table.private(f"F_{term.feature.upper()}"[:16], table.FEATURES[term.feature])
         unit = table.feature_unit(term.feature, indexed=indexed)
         share = table.private("CONTRIBUTION", "Contribution to the log-odds")
-        of_feature = private("FEATURE", "Cascade feature"), Code(*feature)
+        of_feature = table.private("FEATURE", "Cascade feature"), feature
         items.append(number(feature, round(term.value, 3), unit))
-        items.append(number(share, round(term.contribution, 3), "1", [of_feature]))
+        items.append(number(share, round(term.contribution, 3), "1", of_feature))
     items += [
         number(table.private("INTERCEPT", "Intercept"), round(step.intercept, 3), "1"),
-        number(("122157", "DCM", "Probability"), round(100 * step.probability, 1), "%"),
+        number(Concept("122157", "DCM", "Probability"), round(100 * step.probability, 1), "%"),
         text(private("OUTCOME", "Outcome"), "matched" if step.matched else "not matched"),
     ]
     return group(f"Cascade step {position}", items)
 
 
-def pattern_groups(analysis: Analysis) -> list[Group]:
+def pattern_groups(analysis: Analysis) -> list[bytes]:
     diagnosis = analysis.diagnosis
-    items: list[hd.sr.ContentItem] = [text(codes.DCM.Comment, table.SCOPE)]
+    items = [text(codes.DCM.Comment, table.SCOPE)]
     if diagnosis.label:
         items.append(_pattern(private("SUGGESTED", "Suggested pattern"), diagnosis.label))
     if diagnosis.runner_up:
@@ -183,8 +198,8 @@ def pattern_groups(analysis: Analysis) -> list[Group]:
     ]
 
 
-def status_group(edition: Edition, notes: Iterable[tuple[Code, str]]) -> Group:
-    items: list[hd.sr.ContentItem] = [
+def status_group(edition: Edition, notes: Iterable[tuple[Code, str]]) -> bytes:
+    items = [
         text(codes.DCM.Comment, edition.notice),
         text(codes.DCM.AlgorithmName, "cinebeat"),
         text(codes.DCM.AlgorithmVersion, f"{edition.software}, model {edition.model}"),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import highdicom as hd
 from pydicom.dataset import Dataset
@@ -17,7 +16,7 @@ from dicom_io.reading.frames import Instance
 from dicom_io.reading.loops import grouped
 from dicom_io.writing import content
 from dicom_io.writing.edition import Edition, Written, patient_and_study, save
-from dicom_io.writing.sources import reference
+from dicom_io.writing.encoded import encode, with_items
 from pipeline.measurements import PRIVATE_SCHEME
 from pipeline.types import Analysis, Refusal
 
@@ -59,23 +58,21 @@ def write_notice(source: Instance, why: Refusal, edition: Edition, folder: Path)
     return _write("not measured", groups, [source], [], edition, folder)
 
 
-def _by_series(study_uid: str, references: Iterable[tuple[str, Dataset]]) -> list[Dataset]:
-    """The Hierarchical SOP Instance Reference macro, from series UIDs and their instances."""
-    study = Dataset()
+def _by_series(study_uid: str, references: Iterable[tuple[str, str, str]]) -> list[bytes]:
+    """The Hierarchical SOP Instance Reference macro, from series, class and instance UIDs."""
+    study, series, item, all_series = Dataset(), Dataset(), Dataset(), []
+    for members in grouped(references, lambda uids: uids[0]):
+        series.SeriesInstanceUID, items = members[0][0], []
+        for _, sop_class, sop_uid in members:
+            item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = sop_class, sop_uid
+            items.append(encode(item))
+        all_series.append(encode(with_items(series, ReferencedSOPSequence=items)))
     study.StudyInstanceUID = study_uid
-    study.ReferencedSeriesSequence = []
-    for members in grouped(references, lambda pair: pair[0]):
-        series = Dataset()
-        series.SeriesInstanceUID = members[0][0]
-        series.ReferencedSOPSequence = [item for _, item in members]
-        study.ReferencedSeriesSequence.append(series)
-    return [study]
+    return [encode(with_items(study, ReferencedSeriesSequence=all_series))]
 
 
-def _own_reference(written: Written) -> tuple[str, Dataset]:
-    item = Dataset()
-    item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = written.sop_class, written.sop_uid
-    return written.series_uid, item
+def _uids(written: Written) -> tuple[str, str, str]:
+    return written.series_uid, written.sop_class, written.sop_uid
 
 
 def _observers(edition: Edition) -> hd.sr.ObservationContext:
@@ -93,7 +90,7 @@ def _observers(edition: Edition) -> hd.sr.ObservationContext:
 
 def _write(
     title: str,
-    groups: list[Any],
+    groups: list[bytes],
     instances: list[Instance],
     objects: Sequence[Written],
     edition: Edition,
@@ -104,11 +101,11 @@ def _write(
     patient.update(
         {"SOPClassUID": MRImageStorage, "SOPInstanceUID": "1.1", "SeriesInstanceUID": "1.1"}
     )
-    # The constructor copies and searches the whole tree, so the other groups join afterwards.
+    stand_in = hd.sr.TrackingIdentifier(uid_from(title), "replaced by the encoded groups")
     tree = hd.sr.MeasurementReport(
         observation_context=_observers(edition),
         procedure_reported=CARDIAC_MRI,
-        imaging_measurements=groups[:1],
+        imaging_measurements=[hd.sr.MeasurementsAndQualitativeEvaluations(stand_in)],
         title=codes.DCM.ImagingMeasurementReport,
     )
     report = hd.sr.Comprehensive3DSR(
@@ -127,15 +124,21 @@ def _write(
         ],
         **edition.new_object(title, 1),
     )
-    report.ContentSequence[-1].ContentSequence.extend(group[0] for group in groups[1:])
-    sources = [(instance.series.uid, reference(instance)) for instance in instances]
-    report.CurrentRequestedProcedureEvidenceSequence = _by_series(
-        patient.StudyInstanceUID, [*sources, *map(_own_reference, objects)]
-    )
     if review:
         report.VerifyingObserverSequence[0].VerificationDateTime = f"{review.at:%Y%m%d%H%M%S%z}"
+    *context, measurements = report.ContentSequence
+    sources = [(i.series.uid, i.sop_class or MRImageStorage, i.sop_uid) for i in instances]
+    study_uid = patient.StudyInstanceUID
+    sequences: dict[str, Iterable[bytes]] = {
+        "ContentSequence": map(
+            encode, [*context, with_items(measurements, ContentSequence=groups)]
+        ),
+        "CurrentRequestedProcedureEvidenceSequence": _by_series(
+            study_uid, [*sources, *map(_uids, objects)]
+        ),
+    }
     if edition.replaces:
-        report.PredecessorDocumentsSequence = _by_series(
-            patient.StudyInstanceUID, [_own_reference(edition.replaces)]
-        )
-    return save(report, folder, "sr", "report.dcm")
+        sequences["PredecessorDocumentsSequence"] = _by_series(study_uid, [_uids(edition.replaces)])
+    whole = with_items(report, **sequences)
+    whole.file_meta = report.file_meta
+    return save(whole, folder, "sr", "report.dcm")

@@ -35,6 +35,7 @@ class Row:
     """One patient's features, with plain volumes."""
 
     name: str
+    fingerprint: str
     group: str
     features: dict[str, float]
     body_surface_m2: float | None
@@ -54,6 +55,7 @@ def feature_row(heart: Heart, patient: Patient, models: Models) -> Row | None:
     )
     return Row(
         name=patient.name,
+        fingerprint=patient.fingerprint,
         group=patient.group,
         features=lv_features(heart) | rv_features(heart) | motion,
         body_surface_m2=heart.cine.subject.body_surface_m2,

@@ -23,8 +23,8 @@ FOLDING_WEIGHT = 30.0
 
 
 class FlowExamples:
-    def __init__(self, patients: list[Patient], framing: Framing, *, supervised: bool) -> None:
-        self.supervised = supervised
+    def __init__(self, patients: list[Patient], framing: Framing, *, mask_weight: float) -> None:
+        self.mask_weight = mask_weight
         self.slices = []
         for patient in patients:
             view = frame_labels(patient.labels, patient.spacing_mm, framing)
@@ -47,7 +47,7 @@ class FlowExamples:
             later[0], later[1] = patient.images[0, ed.index], 0
             later[0, rows, columns] = recording.pixels[phase, ed.index - slices.start]
             later[1, rows, columns] = 1
-        elif self.supervised:
+        else:
             es_labels = torch.from_numpy(patient.labels[1, ed.index])
             masks[0] = soft_labels(ed.labels, patient, view, bend)[1:]
             masks[1] = soft_labels(es_labels, patient, view, later_bend)[1:]
@@ -74,7 +74,7 @@ class FlowExamples:
         loss: Tensor = (
             image
             + CROSSING_WEIGHT * crossing
-            + MASK_WEIGHT * (1 - dice).sum(1).mean()
+            + MASK_WEIGHT * self.mask_weight * (1 - dice).sum(1).mean()
             + BENDING_WEIGHT * bending
             + FOLDING_WEIGHT * folding
         )

@@ -57,7 +57,7 @@ ARCHITECTURES = {
         sharp_output=False,
     ),
 }
-FINE_TUNING_RATE = 0.15
+FINE_TUNING_RATE = 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,8 @@ class Plan:
     """For each network. With a starting model, 0 keeps that network as it is."""
     start_from: ModelFolder | None = None
     seed: int = 0
-    supervised_flow: bool = True
+    flow_mask_weight: float = 1
+    """Times the paper's weight; 0 is its unsupervised comparison."""
     keep_cascade: bool = False
     device: str = "auto"
 
@@ -83,7 +84,7 @@ def train(data: Path, out: Path, checkpoints: Path, plan: Plan) -> ModelFolder:
     examples: dict[str, Callable[[], Examples]] = {
         "locator": lambda: LocatorExamples(training, framing, LOCATOR_PIXEL_MM),
         "segmenter": lambda: SegmenterExamples(training, framing),
-        "flow": lambda: FlowExamples(training, framing, supervised=plan.supervised_flow),
+        "flow": lambda: FlowExamples(training, framing, mask_weight=plan.flow_mask_weight),
     }
     seen = [patient.fingerprint for patient in training]
     checkpoints.mkdir(parents=True, exist_ok=True)
@@ -93,7 +94,7 @@ def train(data: Path, out: Path, checkpoints: Path, plan: Plan) -> ModelFolder:
             torch.manual_seed(plan.seed)
             network = load_unet(start, name) if start else UNet(architecture)
             if steps := plan.steps[name]:
-                run = [seen, steps, plan.seed, name == "flow" and plan.supervised_flow]
+                run = [seen, steps, plan.seed, name == "flow" and plan.flow_mask_weight]
                 fit(
                     network.to(choose_device(plan.device)),
                     examples[name](),

@@ -32,9 +32,9 @@ def train(
     locator_steps: Steps = 3500,
     segmenter_steps: Steps = 12000,
     flow_steps: Steps = 5000,
-    unsupervised_flow: Annotated[
-        bool, typer.Option("--unsupervised-flow", help="Leave out the flow's mask loss.")
-    ] = False,
+    flow_mask_weight: Annotated[
+        float, typer.Option(min=0, help="Times the paper's. 0 trains the flow unsupervised.")
+    ] = 1,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     config: Config = None,
 ) -> None:
@@ -52,7 +52,7 @@ def train(
         steps={"locator": locator_steps, "segmenter": segmenter_steps, "flow": flow_steps},
         start_from=ModelFolder(settings.model_dir) if fine_tune else None,
         seed=seed,
-        supervised_flow=not unsupervised_flow,
+        flow_mask_weight=flow_mask_weight,
         keep_cascade=keep_cascade,
         device=settings.worker.device,
     )
@@ -76,19 +76,26 @@ def evaluate(
             "--whole-set", help="Also cross-validate the cascade, and try the quality checks."
         ),
     ] = False,
+    saliency: Annotated[
+        bool, typer.Option("--saliency", help="Also run the second paper's experiments.")
+    ] = False,
     config: Config = None,
 ) -> None:
     """Score the configured model on the patients that its networks did not train on."""
     settings = settings_from(config)
     from pipeline.evaluation.evaluate import evaluate as run_evaluation
     from pipeline.evaluation.tables import tables
-
     from pipeline.training.patients import DatasetError
     from worker.processor import load_models
 
     try:
         summary = run_evaluation(
-            data, out, load_models(settings), disturb=disturb, whole_set=whole_set
+            data,
+            out,
+            load_models(settings),
+            disturb=disturb,
+            whole_set=whole_set,
+            saliency=saliency,
         )
     except DatasetError as error:
         raise Failure(str(error)) from error

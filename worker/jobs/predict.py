@@ -29,7 +29,7 @@ def predict(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None
             corrected=job.kind == "correct",
         )
     if job.kind == "analyse" and overtaken and not job.request:
-        return _finish(site, lease, [])
+        return _finish(site, lease, None)
     run = Run(models, site.settings.report, edition)
     recipe.read(run, site.store)
     selection, used = run.selection(), [path.name for path in run.study.used_paths]
@@ -54,11 +54,15 @@ def predict(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None
     return None
 
 
-def _finish(site: Site, lease: jobs.Lease, used: list[str]) -> None:
+def _finish(site: Site, lease: jobs.Lease, used: list[str] | None) -> None:
+    """`used` are the files that give the current result again; `None` if a newer job is due."""
+    hold = site.settings.report.hold_until_accepted
     with site.database.write() as session:
-        if job := jobs.held_job(session, lease):
-            predictions.mark_used(session, job.study_id, used)
+        job = jobs.held_job(session, lease)
+        if job and used is None:
             jobs.finish(session, job)
+        elif job and used is not None:
+            predictions.keep_current(session, job, used, site.settings.routes, hold=hold)
 
 
 def _outcome(

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+WORKERS ?= 2
+
+.PHONY: demo test lint benchmark constraints
+
+demo: .venv/installed
+	$(BIN)/cinebeat demo $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Only myopari's ONNX file is used, so its own requirements are left out.
+benchmark: .venv/installed-dev
+	$(INSTALL) onnxruntime
+	$(INSTALL) --no-deps myopari==0.1.6
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+# Records the versions now in .venv, without the suffix that names torch's CPU or CUDA build.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable --exclude myopari | sed 's/+.*//' > constraints.txt

@@ -1,0 +1,17 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t cinebeat .
+# torch's default Linux build brings its own CUDA libraries, so this image also serves GPUs.
+FROM python:3.11-slim-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/cinebeat \
+    && /opt/cinebeat/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.11-slim-bookworm
+RUN useradd --system --uid 10001 --create-home cinebeat \
+    && install -d -o cinebeat -m 700 /var/lib/cinebeat
+COPY --from=build /opt/cinebeat /opt/cinebeat
+ENV PATH=/opt/cinebeat/bin:$PATH CINEBEAT_DATA_DIR=/var/lib/cinebeat
+USER 10001
+VOLUME /var/lib/cinebeat
+ENTRYPOINT ["cinebeat"]
+CMD ["serve"]

@@ -1,0 +1,1 @@
+"""`cinebeat evaluate`: scores a model by running the code that the service runs."""

@@ -1,0 +1,115 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from pipeline.analyse import analyse
+from pipeline.models import Models
+from tests.support import servers
+from tests.support.bench import Bench
+from tests.support.pacs import Pacs
+from tests.support.studies import SMALL, SUBJECT, Scan
+from worker.processor import keep_freed_memory
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+for name in [n for n in os.environ if n.startswith("CINEBEAT_") and "_TEST_" not in n]:
+    del os.environ[name]
+# One thread each: the tests run many processes, and torch's threads spin while they wait.
+os.environ["CINEBEAT_WORKER__PER_HOST"] = str(os.cpu_count())
+torch.set_num_threads(1)
+keep_freed_memory()
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("CINEBEAT_TEST_DATA")
+    if not folder:
+        pytest.skip("set CINEBEAT_TEST_DATA to a folder with the public acdc/ and dicom/ data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def models():
+    return Models(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def cine():
+    return SMALL.cine(SUBJECT)
+
+
+@pytest.fixture(scope="session")
+def analysis(cine, models):
+    return analyse(cine, models)
+
+
+@pytest.fixture(scope="session")
+def phantom_scan(cine):
+    return Scan.of_cine(cine)
+
+
+@pytest.fixture
+def scan(phantom_scan):
+    """The phantom as DICOM, free to change."""
+    return phantom_scan.copy()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    if request.param == "sqlite":
+        return None
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def pacs():
+    with Pacs() as running:
+        yield running
+
+
+@pytest.fixture
+def bench(tmp_path, pacs):
+    with Bench(tmp_path, destinations=[pacs.destination]) as made:
+        yield made
+
+
+@pytest.fixture
+def any_bench(tmp_path, pacs, database_url):
+    """On SQLite, and on PostgreSQL."""
+    with Bench(tmp_path, destinations=[pacs.destination], database_url=database_url) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """An authority, a certificate and key that it signed, and a pair that it did not."""
+    folder = tmp_path_factory.mktemp("tls")
+
+    def make(name, *options):
+        pair = folder / f"{name}.pem", folder / f"{name}.key"
+        command = [servers.program("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes"]
+        command += ["-subj", f"/CN={name}", "-out", pair[0], "-keyout", pair[1], *options]
+        subprocess.run(command, check=True, capture_output=True)
+        return pair
+
+    ca, ca_key = make("authority", "-addext", "keyUsage=keyCertSign")
+    host = "-addext", "subjectAltName=IP:127.0.0.1"
+    return ca, make("signed", "-CA", ca, "-CAkey", ca_key, *host), make("forged", *host)

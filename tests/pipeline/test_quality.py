@@ -1,0 +1,150 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from pipeline import quality
+from pipeline.analyse import analyse, measure
+from pipeline.outline import outline
+from pipeline.phantom import Phantom
+from pipeline.stopwatch import Stopwatch
+from pipeline.types import LV, MYOCARDIUM, RV, Refusal, Subject
+from tests.support.studies import SMALL, SUBJECT
+
+
+@pytest.fixture(scope="module")
+def pair(cine):
+    return replace(cine, pixels=cine.pixels[[0, SMALL.es_phase]], phase_times_ms=None)
+
+
+@pytest.fixture(scope="module")
+def heart(cine, models):
+    with torch.inference_mode():
+        return outline(cine, models, Stopwatch())
+
+
+def sliced(cine, kept):
+    return replace(
+        cine, pixels=cine.pixels[:, kept], slice_positions_mm=cine.slice_positions_mm[kept]
+    )
+
+
+def noise_like(cine, spread=9):
+    return np.abs(np.random.default_rng(1).normal(0, spread, cine.pixels.shape)).astype(np.float32)
+
+
+def without_heart(cine):
+    """The chest, the liver and a stomach that looks like a ventricle."""
+    pixels = cine.pixels.copy()
+    pixels[:, :, 30:88, 25:100] = 20
+    return replace(cine, pixels=pixels + noise_like(cine))
+
+
+@pytest.mark.parametrize(
+    ("change", "codes"),
+    [
+        (lambda c: replace(c, pixels=np.zeros_like(c.pixels)), {"no_heart"}),
+        (lambda c: replace(c, pixels=noise_like(c)), {"no_heart"}),
+        (without_heart, {"no_heart"}),
+        (lambda c: replace(c, pixels=(c.pixels[[0, 0]] + noise_like(c))[:, :, :90]), {"no_motion"}),
+        (lambda c: replace(c, pixels=c.pixels[:1]), {"too_few_phases"}),
+        (lambda c: sliced(c, slice(4)), {"too_few_slices"}),
+        (lambda c: sliced(c, slice(6)), {"apex_missing"}),
+        (lambda c: sliced(c, slice(5, None)), {"base_missing"}),
+        (lambda c: replace(c, spacing_mm=(1.2, 2.6)), {"no_short_axis_cine", "no_heart"}),
+        (lambda c: replace(c, slice_positions_mm=c.slice_positions_mm * 3), {"bad_geometry"}),
+    ],
+)
+def test_what_is_no_whole_beating_heart_is_refused(change, codes, pair, models):
+    with pytest.raises(Refusal) as refusal:
+        analyse(change(pair), models)
+    assert refusal.value.code in codes
+
+
+def assert_withheld(analysis, code):
+    assert code in [flag.code for flag in analysis.flags]
+    assert all(v is None for key, v in analysis.values.items() if not key.startswith("body"))
+    assert (analysis.diagnosis.label, analysis.trusted_labels) == (None, ())
+
+
+def test_part_of_a_cycle_gives_no_values(models):
+    cine = replace(SMALL, phases=24).cine()
+    assert_withheld(analyse(replace(cine, pixels=cine.pixels[:8]), models), "volume_curve_jumps")
+
+
+@pytest.mark.parametrize("index", [1, 2, 4])
+def test_a_slice_out_of_step_gives_no_values(index, cine, models):
+    pixels = cine.pixels.copy()
+    pixels[:, index] = np.roll(pixels[:, index], 4, axis=0)
+    assert_withheld(analyse(replace(cine, pixels=pixels), models), "slice_out_of_step")
+
+
+def open_ring(labels):
+    labels[:, :, 62:][labels[:, :, 62:] == MYOCARDIUM] = 0
+
+
+def thin_in_systole(labels):
+    labels[SMALL.es_phase, 5:] = 0
+
+
+def empty_in_systole(labels):
+    labels[SMALL.es_phase][labels[SMALL.es_phase] == LV] = MYOCARDIUM
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code"),
+    [
+        (open_ring, "broken_ring"),
+        (thin_in_systole, "mass_not_conserved"),
+        (empty_in_systole, "implausible_volumes"),
+    ],
+)
+def test_implausible_contours_give_no_values(spoil, code, heart, models):
+    labels = heart.labels.copy()
+    spoil(labels)
+    assert_withheld(measure(replace(heart, labels=labels), models, (), Stopwatch()), code)
+
+
+def test_a_lost_rv_spoils_only_its_own_values_and_the_label(heart, analysis, models):
+    labels = np.where(heart.labels == RV, 0, heart.labels).astype(np.uint8)
+    found = measure(replace(heart, labels=labels), models, (), Stopwatch())
+    assert found.values["lv_ef_percent"] == analysis.values["lv_ef_percent"]
+    assert (found.values["rv_edv_ml"], found.diagnosis.label) == (None, None)
+    assert [flag.code for flag in found.flags] == ["rv_implausible"]
+
+
+def test_an_lv_cut_by_the_edge_of_the_images_is_not_measured(heart):
+    labels = heart.labels[..., : int(np.argwhere(heart.labels == LV)[:, 3].max()) - 1]
+    assert "lv_cut_off" in [flag.code for flag in quality.lv_faults(replace(heart, labels=labels))]
+
+
+@pytest.mark.parametrize(
+    ("cine", "code"),
+    [
+        (
+            lambda: Phantom(phases=2, slices=7, slice_spacing_mm=15).cine(SUBJECT),
+            "wide_slice_spacing",
+        ),
+        (lambda: Phantom(phases=2).cine(replace(SUBJECT, age_years=17)), "under_18"),
+    ],
+)
+def test_measured_but_with_no_label(cine, code, models):
+    analysis = analyse(cine(), models)
+    assert analysis.values["lv_ef_percent"] == pytest.approx(58, abs=6)
+    assert analysis.diagnosis.label is None
+    assert code in [flag.code for flag in analysis.flags]
+
+
+def test_an_impossible_body_size_indexes_nothing(pair, models):
+    analysis = analyse(replace(pair, subject=Subject(height_cm=17.5, weight_kg=72)), models)
+    assert (analysis.values["lv_edv_ml_m2"], analysis.diagnosis.indexed) == (None, False)
+    assert analysis.diagnosis.label is not None
+    assert any("17.5 cm" in flag.message for flag in analysis.flags)
+
+
+def test_gain_and_offset_change_nothing(pair, models):
+    plain, scaled = (
+        analyse(replace(pair, pixels=p), models) for p in (pair.pixels, pair.pixels / 64 - 1000)
+    )
+    assert scaled.values["lv_edv_ml"] == pytest.approx(plain.values["lv_edv_ml"], rel=0.005)

@@ -1,0 +1,130 @@
+"""The service's real parts in one process, stepped by the test instead of by timers and a broker."""
+
+import os
+from datetime import timedelta
+from functools import cached_property
+
+from sqlalchemy import select, text, update
+
+from db import jobs, predictions, queries
+from db.database import now
+from db.tables import Delivery, Job
+from dicom_io.receive import Status
+from worker.delivery import Courier
+from worker.dispatcher import Dispatcher
+from worker.intake import take_in
+from worker.jobs.runner import Runner
+from worker.settings import Settings
+from worker.site import open_site
+from worker.verification import problems
+
+NOW = timedelta(0)
+LEASE = timedelta(minutes=5)
+
+
+class Bench:
+    def __init__(self, folder, **settings):
+        self._umask = os.umask(0o022)
+        listener = {"quiet_seconds": 0, "min_free_mb": 1} | settings.pop("listener", {})
+        self.site = open_site(Settings(data_dir=folder / "data", listener=listener, **settings))
+        self.read, self.write = self.site.database.read, self.site.database.write
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.site.database.engine.dispose()
+        os.umask(self._umask)
+
+    @cached_property
+    def runner(self):
+        return Runner(self.site)
+
+    @cached_property
+    def dispatcher(self):
+        return Dispatcher(self.site)
+
+    def receive(self, files, request=None):
+        for file in files:
+            assert take_in(self.site, file, "SCANNER", request) is Status.SUCCESS
+
+    def enqueue(self):
+        """The ids of the queued jobs, in the order in which they would run."""
+        with self.write() as session:
+            for study_id in jobs.quiet_studies(session, NOW):
+                jobs.enqueue_quiet_study(session, study_id, NOW)
+            queued = select(Job.id).where(Job.status == "queued").order_by(Job.priority, Job.id)
+            return list(session.scalars(queued))
+
+    def claim(self, job_id, duration=LEASE):
+        with self.write() as session:
+            return jobs.claim(session, job_id, duration)
+
+    def work(self):
+        for job_id in self.enqueue():
+            self.runner.run(job_id)
+
+    def deliver(self):
+        """One round for each destination, with no waiting for the back-off."""
+        with self.write() as session:
+            session.execute(update(Delivery).values(not_before=now(session)))
+        for destination in self.site.settings.destinations:
+            courier = Courier(self.site, destination)
+            while courier.deliver_one_study():
+                pass
+
+    def process(self, files):
+        self.receive(files)
+        self.work()
+        self.deliver()
+        return self.rows()[0]
+
+    def pretend(self, job_id, ef=55.0, label="NOR", selection=None, urgency=0, model="m"):
+        """Commit a made-up prediction, for tests of the bookkeeping alone."""
+        lease = self.claim(job_id) if isinstance(job_id, int) else job_id
+        name = f"report {lease.job_id}".encode()
+        with self.site.store.stage(name) as file, self.write() as session:
+            outcome = predictions.Outcome(
+                result={"status": "analysed", "lv": {"ef_percent": ef}, "timings_s": {"total": 1}},
+                values={"lv_ef_percent": ef},
+                urgency=urgency,
+                label=label,
+                refusal_code=None,
+                model=model,
+                software="0",
+                scanner="Synthetic",
+                selection=selection or str(lease.job_id),
+                revision=predictions.next_revision(session, lease.study_id),
+                settings={},
+                inputs=[],
+                series=[],
+                files=[{"kind": "sr", "name": "report.dcm", "sha256": file.sha256}],
+            )
+            self.site.store.admit(file)
+            job = jobs.held_job(session, lease)
+            routes = self.site.settings.routes
+            return bool(job) and predictions.commit_prediction(
+                session, job, outcome, routes, hold=False
+            )
+
+    def rows(self, **by):
+        with self.read() as session:
+            return list(queries.audit_rows(session, queries.Filter(**by)))
+
+    def statuses(self):
+        return [row["status"] for row in reversed(self.rows())]
+
+    def history(self, job_id):
+        with self.read() as session:
+            return queries.history(session, job_id)
+
+    def result(self, job_id):
+        return next(p for p in self.history(job_id)["predictions"] if p["id"] == job_id)["result"]
+
+    def sql(self, statement):
+        with self.write() as session:
+            result = session.execute(text(statement))
+            return [tuple(row) for row in result] if result.returns_rows else None
+
+    def problems(self, head=None):
+        return [p for p in problems(self.site, head) if not p.startswith("model m:")]

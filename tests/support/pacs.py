@@ -1,0 +1,71 @@
+"""A receiver on loopback that can misbehave."""
+
+import io
+import threading
+
+import pydicom
+from pydicom import uid
+from pynetdicom import AE, evt
+
+from dicom_io.sockets import quicken
+from tests.support.servers import LOOPBACK
+from worker.demo import free_port
+
+RESULT_CLASSES = (
+    uid.SegmentationStorage,
+    uid.ParametricMapStorage,
+    uid.SecondaryCaptureImageStorage,
+    uid.Comprehensive3DSRStorage,
+)
+
+
+class Pacs:
+    """`answer` gets each event and its dataset, and returns the status."""
+
+    def __init__(self, ae_title="PACS", classes=RESULT_CLASSES, tls=None):
+        self.port, self.ae_title, self._classes, self._tls = free_port(), ae_title, classes, tls
+        self.received, self.raw = [], []
+        self.answer = lambda event, dataset: 0
+        self.closing = threading.Event()
+
+    @property
+    def destination(self):
+        return {"ae_title": self.ae_title, "host": LOOPBACK, "port": self.port}
+
+    def start(self):
+        self._ae = AE(self.ae_title)
+        self._ae.maximum_pdu_size = 1 << 20
+        for sop_class in (*self._classes, "1.2.840.10008.1.1"):
+            self._ae.add_supported_context(sop_class)
+        handlers = [(evt.EVT_C_STORE, self._store), (evt.EVT_CONN_OPEN, quicken)]
+        self._ae.start_server((LOOPBACK, self.port), False, self._tls, handlers)
+        return self
+
+    __enter__ = start
+
+    def stop(self):
+        self._ae.shutdown()
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.stop()
+
+    def _store(self, event):
+        data = event.encoded_dataset()
+        dataset = pydicom.dcmread(io.BytesIO(data))
+        self.raw.append(data)
+        status = self.answer(event, dataset)
+        if status == 0 or status >> 12 == 0xB:
+            self.received.append(dataset)
+        return status
+
+    def of_class(self, sop_class):
+        return [dataset for dataset in self.received if dataset.SOPClassUID == sop_class]
+
+    @property
+    def reports(self):
+        return self.of_class(uid.Comprehensive3DSRStorage)
+
+    @property
+    def segs(self):
+        return self.of_class(uid.SegmentationStorage)

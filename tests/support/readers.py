@@ -1,0 +1,48 @@
+"""Other people's programs, run on the objects that we write."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel
+import numpy as np
+
+from dicom_io.writing.images import STRUCTURES
+from tests.support.servers import program
+
+CODES = {name: code for code, (name, _) in STRUCTURES.items()}
+
+
+def errors_in(folder):
+    outputs = [
+        subprocess.run([program("dciodvfy"), f], capture_output=True, text=True, errors="replace")
+        for f in folder.glob("*.dcm")
+    ]
+    assert len(outputs) >= 6
+    return [
+        line for done in outputs for line in done.stderr.splitlines() if line.startswith("Error")
+    ]
+
+
+def labels_by_dcmqi(seg_path, assembled, output):
+    """The SEG through 3D Slicer's importer, put back on the cine's grid by patient coordinates."""
+    tool = Path(sys.executable).parent / "segimage2itkimage"
+    output.mkdir()
+    command = [tool, "--inputDICOM", seg_path, "--outputDirectory", output, "-t", "nifti"]
+    subprocess.run(command, check=True, capture_output=True)
+    cine, grid = assembled.cine, assembled.grid
+    normal, first = cine.orientation[0], assembled.frames[0][0].position_mm
+    labels = np.zeros(cine.pixels.shape[1:], np.uint8)
+    for group in json.loads((output / "meta.json").read_text())["segmentAttributes"]:
+        image = nibabel.load(output / f"{group[0]['labelID']}.nii.gz")
+        points = nibabel.affines.apply_affine(image.affine, np.argwhere(image.dataobj)) * [
+            -1,
+            -1,
+            1,
+        ]
+        in_plane = (points - grid.origin_mm) @ np.linalg.pinv(grid.steps_mm)
+        index = np.c_[(points - first) @ normal / cine.slice_spacing_mm, in_plane]
+        assert np.abs(index - index.round()).max() < 0.1
+        labels[tuple(index.round().astype(int).T)] = CODES[group[0]["SegmentLabel"]]
+    return labels

@@ -1,0 +1,49 @@
+import re
+from functools import cache
+
+import pytest
+from fastapi.testclient import TestClient
+
+from db import users
+from worker.passwords import hash_password
+from worker.web.app import make_app
+
+PASSWORD = "a long enough password"
+
+
+@cache
+def password_hash():
+    return hash_password(PASSWORD)
+
+
+@pytest.fixture
+def accounts():
+    """Adds a user for each role, named after it, and returns their password."""
+
+    def add(site):
+        with site.database.write() as session:
+            for role in users.ROLES:
+                users.add_user(session, role, role, password_hash(), "test")
+        return PASSWORD
+
+    return add
+
+
+@pytest.fixture
+def clients(accounts):
+    """For a site: a client logged in as each role, and one under `None` that is not."""
+
+    def log_in(site):
+        app, password = make_app(site), accounts(site)
+        made = {None: TestClient(app, follow_redirects=False)}
+        for role in users.ROLES:
+            client = made[role] = TestClient(app, follow_redirects=False)
+            assert (
+                client.post("/login", data={"name": role, "password": password}).status_code == 303
+            )
+            client.headers["x-csrf-token"] = re.search(
+                r'name="csrf" value="(.+?)"', client.get("/").text
+            )[1]
+        return made
+
+    return log_in

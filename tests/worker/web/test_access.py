@@ -1,0 +1,178 @@
+import re
+import ssl
+import urllib.request
+
+import pytest
+from fastapi.testclient import TestClient
+
+from tests.support.bench import Bench
+from worker.demo import free_port
+from worker.dispatcher import heartbeat
+from worker.web import actions, health, lists, login, results
+from worker.web.app import make_app
+from worker.web.server import serving
+
+PUBLIC = {"/login", "/healthz", "/readyz", "/metrics"}
+MAY_POST = {
+    "corrections": {"reviewer"},
+    "decision": {"reviewer"},
+    "retry": {"reviewer", "administrator"},
+    "resend": {"reviewer", "administrator"},
+    "erase": {"administrator"},
+    "logout": {"reviewer", "auditor", "administrator"},
+}
+NAMES = ["<script>alert(1)</script>", "=1+1", "O'Brien\"><img src=x>"]
+
+
+def routes():
+    """Logging out comes last."""
+    modules = (lists, results, actions, health, login)
+    return [
+        (method, route.path)
+        for module in modules
+        for route in module.router.routes
+        for method in route.methods
+    ]
+
+
+def test_every_route_with_no_login_and_with_each_role(bench, scan, clients):
+    bench.process(scan.files())
+    by_role = clients(bench.site)
+    assert len(routes()) >= 20
+    for method, template in routes():
+        path = template.replace("{job_id}", "1")
+        for role, client in by_role.items():
+            if path == "/login" and method == "POST":
+                continue
+            response = client.request(method, path)
+            assert "default-src 'self'" in response.headers["content-security-policy"]
+            if path in PUBLIC:
+                assert "SYNTHETIC" not in response.text
+            elif role is None:
+                assert response.status_code == 401, path
+            elif method == "GET":
+                assert response.status_code == 200, path
+            else:
+                assert (response.status_code == 403) == (
+                    role not in MAY_POST[path.split("/")[-1]]
+                ), (role, path)
+    assert all(client.get("/api/predictions").status_code == 401 for client in by_role.values())
+    assert by_role[None].get("/", headers={"accept": "text/html"}).headers["location"] == "/login"
+    kinds = {kind for (kind,) in bench.sql("SELECT kind FROM events")}
+    assert kinds >= {
+        "received",
+        "analysed",
+        "delivered",
+        "viewed",
+        "searched",
+        "exported",
+        "login",
+        "logout",
+    }
+
+
+def test_a_post_needs_the_pages_token_and_origin(bench, scan, clients):
+    bench.process(scan.files()[:20])
+    client = clients(bench.site)["reviewer"]
+    assert (
+        client.post("/results/1/retry", headers={"x-csrf-token": "é".encode()}).status_code == 403
+    )
+    assert (
+        client.post("/results/1/retry", headers={"sec-fetch-site": "cross-site"}).status_code == 403
+    )
+    assert client.post("/results/1/corrections", content=bytes(5_000_000)).status_code == 413
+    assert client.post("/results/1/retry").status_code == 303
+
+
+def test_failed_logins_are_limited_and_sessions_expire(bench, clients):
+    by_role = clients(bench.site)
+    attempts = [
+        by_role[None].post("/login", data={"name": "auditor", "password": "guess"})
+        for _ in range(6)
+    ]
+    assert [attempt.status_code for attempt in attempts] == [401] * 5 + [429]
+    bench.sql("UPDATE login_sessions SET expires_at = '2020-01-01 00:00:00.000000'")
+    assert by_role["reviewer"].get("/").status_code == 401
+    assert bench.sql("SELECT DISTINCT substr(password_hash, 1, 9) FROM users") == [("$argon2id",)]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_names_stay_text(name, bench, scan, clients):
+    scan.update(
+        PatientName=name,
+        PatientID=name,
+        AccessionNumber=name,
+        SeriesDescription=name,
+        Manufacturer=name,
+    )
+    bench.process(scan.files()[:20])
+    client = clients(bench.site)["reviewer"]
+    assert (
+        client.post("/results/1/decision", data={"decision": "reject", "comment": name}).status_code
+        == 303
+    )
+    for path in ("/", "/audit", "/results/1", "/stats?by=scanner"):
+        text = client.get(path, params=None if "?" in path else {"patient": name}).text
+        assert not re.search("<script>|<img|O'Brien", text)
+        assert re.search("alert|=1\\+1|Brien", text)
+    assert (
+        client.get("/api/predictions", params={"patient": name}).json()[0]["patient_name"] == name
+    )
+    assert '"=1+1' not in client.get("/api/predictions.csv").text
+    assert name[:5] not in str(bench.sql("SELECT actor, details FROM events"))
+
+
+def test_bad_filters_get_a_message(bench, clients):
+    client = clients(bench.site)["auditor"]
+    for query in (
+        "range=ef:1:2",
+        "range=lv_ef_percent:a:",
+        "study_from=yesterday",
+        "patient=%00",
+        "before=99999999999999999999",
+    ):
+        assert client.get(f"/audit?{query}").status_code == 422
+    assert client.get("/audit?patient=&range=&status=&study_from=").status_code == 200
+    assert "/api/predictions" in client.get("/api/openapi.json").json()["paths"]
+
+
+def test_readiness_and_metrics_notice_a_stalled_worker(tmp_path, scan):
+    with Bench(tmp_path, worker={"stalled_seconds": 0.001}) as bench:
+        client = TestClient(make_app(bench.site))
+        assert "no worker" in client.get("/readyz").text
+        for role in ("worker", "dispatcher"):
+            heartbeat(bench.site, role)
+        assert client.get("/readyz").status_code == 200
+        bench.receive(scan.files()[:20])
+        bench.enqueue()
+        assert 'cinebeat_jobs{status="queued"} 1' in client.get("/metrics").text
+        assert client.get("/readyz").json()["problems"] == [
+            "jobs are waiting and none has finished"
+        ]
+        bench.work()
+        assert 'cinebeat_refusals_total{code="missing_phases"} 1' in client.get("/metrics").text
+
+
+def test_behind_a_proxy_nobody_else_gets_a_page(tmp_path, accounts):
+    with Bench(tmp_path, web={"tls_proxy": "127.0.0.2"}) as bench:
+        app, form = make_app(bench.site), {"name": "auditor", "password": accounts(bench.site)}
+        proxy, other = (
+            TestClient(app, client=(host, 1), follow_redirects=False)
+            for host in ("127.0.0.2", "127.0.0.3")
+        )
+        assert (other.get("/login").status_code, other.get("/healthz").status_code) == (403, 200)
+        assert "Secure" in proxy.post("/login", data=form).headers["set-cookie"]
+
+
+def test_it_serves_tls(tmp_path, certificates):
+    ca, (certificate, key), _ = certificates
+    port = free_port()
+    with (
+        Bench(
+            tmp_path, web={"port": port, "tls": {"certificate": certificate, "key": key}}
+        ) as bench,
+        serving(bench.site),
+    ):
+        secure = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ca))
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), secure)
+        assert b"alive" in opener.open(f"https://127.0.0.1:{port}/healthz").read()
