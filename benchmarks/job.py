@@ -36,9 +36,7 @@ def _check_against_cpu(study: Path, models: Models) -> None:
 def run(options: Options) -> None:
     models, out = load_models(Settings()), options.folder / "out"
     unet, myopari = peers.unet_seconds(models.device), peers.myopari_seconds()
-    say(
-        f"300 frames take the U-Net {300 * unet:.1f} s, and myopari, on the CPU, {300 * myopari:.1f} s"
-    )
+    say(f"300 frames take the U-Net {300 * unet:.1f} s, and myopari {300 * myopari:.1f} s")
     studies = [options.study(), *(options.data / "dicom" / name for name in REAL if options.data)]
     totals = []
     for study in studies:

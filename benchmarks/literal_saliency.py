@@ -30,7 +30,7 @@ def slic_regions(volume: Array, _: int) -> NDArray[np.intp]:
     count = max(1, round(volume.size / 7**3))
     regions: NDArray[np.intp] = slic(
         volume, count, 0.1, channel_axis=None, enforce_connectivity=False
-    )  # type: ignore[no-untyped-call]
+    )
     return regions
 
 

@@ -52,7 +52,7 @@ def unet_seconds(device: torch.device, frames: int = 60) -> float:
         (torch.channels_last, 1),
         (torch.channels_last, 10),
     ):
-        network = LargeUNet().eval().to(device, memory_format=layout)  # type: ignore[call-overload]
+        network = LargeUNet().eval().to(device, memory_format=layout)
         images = torch.randn(batch, 1, 256, 224, device=device).contiguous(memory_format=layout)
 
         def segment(network: nn.Module = network, images: Tensor = images) -> None:

@@ -49,7 +49,7 @@ def run(options: Options) -> None:
         times = []
         for _ in range(3):
             with _receiver(name, options.folder / "site") as (port, title):
-                times.append(seconds(lambda p=port, t=title: _send(files, senders, p, t, nagle)))  # type: ignore[misc]
+                times.append(seconds(lambda p=port, t=title: _send(files, senders, p, t, nagle)))
         return median(times)
 
     for senders in (1, 8):
@@ -57,7 +57,7 @@ def run(options: Options) -> None:
             timed(name, senders) for name in ("cinebeat", "Orthanc", "storescp")
         )
         say(
-            f"{senders} sender(s): {ours:.2f} s, {ours / orthanc:.2f} times Orthanc's {orthanc:.2f} s; "
-            f"storescp, which neither syncs nor indexes, {storescp:.2f} s"
+            f"{senders} sender(s): {ours:.2f} s, {ours / orthanc:.2f} times Orthanc's "
+            f"{orthanc:.2f} s; storescp, which neither syncs nor indexes, {storescp:.2f} s"
         )
     say(f"1 sender with Nagle's algorithm on: {timed('cinebeat', 1, nagle=True):.2f} s")

@@ -30,5 +30,6 @@ def run(options: Options) -> None:
                 time.sleep(0.05)
         result = json.loads((options.folder / "out" / name / "result.json").read_text())
         say(
-            f"{name}: {result['timings_s']['total']:.1f} s, {peak_mb:.0f} MB, EF {result['lv']['ef_percent']}"
+            f"{name}: {result['timings_s']['total']:.1f} s, {peak_mb:.0f} MB, "
+            f"EF {result['lv']['ef_percent']}"
         )

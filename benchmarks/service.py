@@ -56,15 +56,13 @@ def run(options: Options) -> None:
         extra = []
         for number in range(1, 5):
             storescu(site.port, scan.as_study().write(options.folder / "study")).check_returncode()
-            waited = seconds(lambda n=number: wait_until(lambda: len(pacs.reports) == n))  # type: ignore[misc]
+            waited = seconds(lambda n=number: wait_until(lambda: len(pacs.reports) == n))
             result = json.loads(site.run("audit", "show", number, "--json").stdout)["predictions"][
                 0
             ]["result"]
             extra.append((waited - QUIET_SECONDS, result["timings_s"]["total"]))
         waited, job = sorted(extra[1:])[1]
-        say(
-            f"from quiet to the last result at the PACS: {waited:.2f} s, of which the job {job:.2f} s"
-        )
+        say(f"from quiet to the last result at the PACS: {waited:.2f} s; the job {job:.2f} s")
 
         pids = family(service.pid)
         before = _cpu_seconds(pids)
@@ -88,5 +86,6 @@ def run(options: Options) -> None:
             f"a backlog of {count}: {each:.2f} s each, {single / each:.0%} of the single-study rate"
         )
         say(
-            f"the worker's peak memory: {max(memory_mb(pid, 'VmHWM') for pid in family(service.pid)):.0f} MB"
+            f"the worker's peak memory: "
+            f"{max(memory_mb(pid, 'VmHWM') for pid in family(service.pid)):.0f} MB"
         )

@@ -70,12 +70,14 @@ def _soak(
     doubled = sum(current[uid] > 1 or reports[uid] > 1 for uid in studies)
     audit = site.run("audit", "verify")
     say(
-        f"  {len(studies)} studies, {kills} kills: {lost} lost, {doubled} duplicated; {audit.stdout[:7]}"
+        f"  {len(studies)} studies, {kills} kills: {lost} lost, {doubled} duplicated; "
+        f"{audit.stdout[:7]}"
     )
     calm = list(memory.items())[len(memory) // 5 :]
     if calm:
         say(
-            f"  worker memory: {calm[0][1]:.0f} MB at study {calm[0][0]}, {calm[-1][1]:.0f} MB at {calm[-1][0]}"
+            f"  worker memory: {calm[0][1]:.0f} MB at study {calm[0][0]}, "
+            f"{calm[-1][1]:.0f} MB at {calm[-1][0]}"
         )
     if lost or doubled or audit.returncode:
         raise SystemExit(

@@ -147,15 +147,17 @@ def run(options: Options) -> None:
             client = stack.enter_context(httpx2.Client(base_url=address, trust_env=False))
             client.post("/login", data={"name": "reviewer", "password": PASSWORD})
             times = {
-                path: seconds(lambda c=client, p=path: c.get(p).raise_for_status(), 3)  # type: ignore[misc]
+                path: seconds(lambda c=client, p=path: c.get(p).raise_for_status(), 3)
                 for path in (f"{page}?{query}" for page in ("/", "/audit") for query in QUERIES)
             }
             slowest = sorted(times, key=times.__getitem__)[-4:]
             say(
-                f"{name}: the worklist in {1000 * times['/?']:.0f} ms; the slowest of {len(times)} searches:"
+                f"{name}: the worklist in {1000 * times['/?']:.0f} ms; "
+                f"the slowest of {len(times)} searches:"
             )
             say("  " + ", ".join(f"{path} {1000 * times[path]:.0f} ms" for path in slowest))
             say(
-                f"  exports of 3,000 and 30,000 rows peak at {_export_mb(site, 3000):.1f} and {_export_mb(site, 30_000):.1f} MB"
+                f"  exports of 3,000 and 30,000 rows peak at {_export_mb(site, 3000):.1f} and "
+                f"{_export_mb(site, 30_000):.1f} MB"
             )
             say(f"  a study's first image after {_first_image_seconds(address):.2f} s")

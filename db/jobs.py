@@ -95,7 +95,8 @@ def any_to_publish(session: Session, window: int) -> bool:
 
 def take_for_publishing(session: Session, window: int) -> list[int]:
     """Only the first `window` jobs reach the broker, so a new live study passes a backlog."""
-    moment, taken = now(session), []
+    moment = now(session)
+    taken: list[int] = []
     for job in _head_of_queue(session, window):
         soonest, latest = REPUBLISH_S
         wait = min(max((moment - job.created_at).total_seconds() / 4, soonest), latest)

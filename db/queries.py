@@ -116,7 +116,7 @@ def _listing(by: Filter) -> Select[Any]:
     return query.outerjoin(Prediction, Prediction.id == Job.id).where(*_conditions(by))
 
 
-COLUMNS = [column.key for column in _listing(Filter()).selected_columns]
+COLUMNS = list(_listing(Filter()).selected_columns.keys())
 
 
 def audit_rows(
@@ -199,7 +199,7 @@ def other_results(session: Session, study: Study) -> list[Row]:
 
 
 def studies_to_reanalyse(session: Session, model: str, job_ids: list[int] | None) -> list[int]:
-    """Those that still have images and are idle: of these jobs, or all that `model` has not seen."""
+    """Those that have their images and are idle: of these jobs, or all that `model` missed."""
     tried = Prediction.__table__.alias()
     seen = exists().where(tried.c.study_id == Prediction.study_id, tried.c.model == model)
     named = Prediction.study_id.in_(select(Job.study_id).where(Job.id.in_(job_ids or [])))

@@ -88,7 +88,7 @@ class _Reader:
 
 
 class Listener:
-    """`keep` gets a whole DICOM file and the caller's AE title. It answers once the file is safe."""
+    """`keep` gets a DICOM file and the caller's AE title. It answers once the file is safe."""
 
     def __init__(self, door: Door, keep: Callable[[bytes, str], Status]) -> None:
         self._door, self._keep = door, keep
@@ -105,7 +105,7 @@ class Listener:
         self._server = self._ae.start_server(
             (door.host, door.port), block=False, ssl_context=door.tls, evt_handlers=handlers
         )
-        if self._server is None:
+        if self._server is None or self._server.socket is None:
             raise RuntimeError("pynetdicom did not return its server")
         self._server.socket.listen(4 * door.max_associations)
         self.port: int = self._server.server_address[1]

@@ -64,7 +64,7 @@ class Connection:
 
 
 def result_contexts(sop_classes: Iterable[str]) -> list[PresentationContext]:
-    return [build_context(sop_class, UNCOMPRESSED) for sop_class in sorted(set(sop_classes))]
+    return [build_context(sop_class, [*UNCOMPRESSED]) for sop_class in sorted(set(sop_classes))]
 
 
 @contextmanager

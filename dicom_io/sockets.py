@@ -26,7 +26,7 @@ def quicken(event: Event) -> None:
 class _LateHandshake(ssl.SSLContext):
     """Shakes hands on the association's thread, so that a silent peer holds up no other."""
 
-    def wrap_socket(self, sock: socket.socket, *args: Any, **kwargs: Any) -> ssl.SSLSocket:  # type: ignore[override]
+    def wrap_socket(self, sock: socket.socket, *args: Any, **kwargs: Any) -> ssl.SSLSocket:
         return super().wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
 
 

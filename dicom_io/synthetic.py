@@ -7,6 +7,7 @@ import numpy as np
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
+from dicom_io.datasets import filled
 from pipeline.types import Cine
 
 BREATH_HOLD = timedelta(seconds=20)
@@ -78,8 +79,7 @@ def cine_datasets(cine: Cine) -> list[Dataset]:
     datasets: list[Dataset] = []
     for index, depth_mm in enumerate(cine.slice_positions_mm):
         for phase, time_ms in enumerate(cine.phase_times_ms):
-            dataset = Dataset()
-            dataset.update(header)
+            dataset = filled(Dataset(), header)
             dataset.SOPInstanceUID = generate_uid(None)
             dataset.InstanceNumber = len(datasets) + 1
             dataset.AcquisitionDateTime = f"{start + index * BREATH_HOLD:%Y%m%d%H%M%S}"

@@ -73,14 +73,14 @@ class _Beat:
     top: int
     """The most basal of them."""
 
-    def at_ed(self, series: NDArray[np.generic]) -> NDArray[np.float64]:
+    def at_ed(self, series: NDArray[np.number]) -> NDArray[np.float64]:
         return self._typical(series, self.filling)
 
-    def at_es(self, series: NDArray[np.generic]) -> NDArray[np.float64]:
+    def at_es(self, series: NDArray[np.number]) -> NDArray[np.float64]:
         return self._typical(series, 1 - self.filling)
 
     def _typical(
-        self, series: NDArray[np.generic], near: NDArray[np.float64]
+        self, series: NDArray[np.number], near: NDArray[np.float64]
     ) -> NDArray[np.float64]:
         count = max(3, len(near) // 5) if len(near) >= FULL_CYCLE_PHASES else 1
         return np.asarray(np.median(series[np.argsort(-near, kind="stable")[:count]], axis=0))

@@ -72,7 +72,10 @@ class Heart:
         """`[phase, slice]` for each label."""
         inside = self.labels[:, :, *label_box(self.labels)]
         pixel_mm2 = self.cine.spacing_mm[0] * self.cine.spacing_mm[1]
-        return {code: areas(inside, code) * pixel_mm2 for code in (RV, MYOCARDIUM, LV)}
+        return {
+            code: areas(inside, code).astype(np.float64) * pixel_mm2
+            for code in (RV, MYOCARDIUM, LV)
+        }
 
     def volume_ml(self, code: int) -> Floats:
         """The sum of discs in each phase. A slice stands for half the gap on either side."""

@@ -30,9 +30,7 @@ class ModelFolder:
                 f"{self.path} is not a model folder ({error}). `cinebeat train` makes one."
             ) from error
         if self.manifest.get("format") != FORMAT:
-            raise ModelError(
-                f"{self.path} has format {self.manifest.get('format')}; this version reads {FORMAT}."
-            )
+            raise ModelError(f"{self.path} has format {self.manifest.get('format')}, not {FORMAT}.")
         self.id = sha256(text)
         """Covers every file, because the manifest holds their hashes."""
 

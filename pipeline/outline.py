@@ -74,7 +74,7 @@ def _outline_in(view: View, pixels: Tensor, cine: Cine, models: Models, watch: S
             cine, pixels = reversed_stack(cine), pixels.flip(1)
             labels, levels, doubt = labels[:, ::-1], levels[:, ::-1], doubt[:, ::-1]
         toward_lv = view.axes()[1].numpy() * cine.spacing_mm
-        lateral = np.tensordot(toward_lv, np.indices(labels.shape[2:]), axes=1)
+        lateral = np.tensordot(toward_lv, np.indices(labels.shape[2:], np.float64), axes=1)
         settle_apex(labels, doubt)
         settle_base(labels, doubt, slice_spacing_mm=cine.slice_spacing_mm, lateral=lateral)
         ed_phase, es_phase = extreme_phases(labels, cine)

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
 from pipeline.types import LV, MYOCARDIUM, RV, Cine, Subject
@@ -35,8 +35,8 @@ def _fill(inside_mm: Image, pixel_mm: float) -> Image:
     return np.clip(inside_mm / pixel_mm + 0.5, 0, 1)
 
 
-def _paint(image: Image, share: Image, value: float | Image) -> Image:
-    return np.asarray(image + share * (value - image), np.float32)
+def _paint(image: Image, share: Image, value: ArrayLike) -> Image:
+    return np.asarray(image + share * (np.asarray(value, np.float32) - image), np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -91,7 +91,7 @@ def _check_coverage(heart: Heart) -> None:
     cavity = heart.areas_mm2[LV][heart.ed_phase, wall.slices]
     length_mm = np.gradient(cine.slice_positions_mm)[wall.slices].sum()
     slenderness = length_mm / (2 * wall.outer_mm.mean(1).max())
-    # A ventricle narrows toward the apex, so what is left past the last slice follows from its area.
+    # A ventricle narrows toward the apex, so the last slice's area tells how much lies past it.
     at_edge = wall.slices[-1] == cine.pixels.shape[1] - 1
     last_area = cavity[-1] / cavity.max()
     if last_area > MAX_LAST_AREA and (at_edge or cine.slice_spacing_mm <= WIDE_SPACING_MM):

@@ -1,6 +1,7 @@
-"""The U-Net that all three networks are instances of, and the settings that ship with its weights."""
+"""The U-Net behind all three networks, and the settings that ship with its weights."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -61,16 +62,14 @@ class UNet(nn.Module):
             return [Layer(width, width) for _ in range(depth)]
 
         entries = [Layer(architecture.in_channels, widths[0], kernel=4, stride=2)]
-        entries += [Layer(a, b, stride=2) for a, b in zip(widths, widths[1:], strict=False)]
+        entries += [Layer(a, b, stride=2) for a, b in pairwise(widths)]
         self.encoder = nn.ModuleList(
             nn.Sequential(entry, *level(width, depth))
             for entry, width, depth in zip(
                 entries, widths, architecture.encoder_depths, strict=True
             )
         )
-        self.narrow = nn.ModuleList(
-            Layer(b, a, kernel=1) for a, b in zip(widths, widths[1:], strict=False)
-        )
+        self.narrow = nn.ModuleList(Layer(b, a, kernel=1) for a, b in pairwise(widths))
         self.decoder = nn.ModuleList(
             nn.Sequential(*level(width, depth))
             for width, depth in zip(widths[:-1], architecture.decoder_depths, strict=True)

@@ -91,7 +91,7 @@ class Wall:
         turns = (angles - sum(self.insertions) / 2) / (2 * np.pi)
         sixth = (1 - np.floor(turns * 6)) % 6
         quarter = (1 - np.floor(turns * 4 + 0.5)) % 4
-        return np.where(thirds < 2, 6 * thirds + sixth, 12 + quarter).astype(np.intp)
+        return np.asarray(np.where(thirds < 2, 6 * thirds + sixth, 12 + quarter), np.intp)
 
     @cached_property
     def ray_segments(self) -> NDArray[np.intp]:
@@ -119,7 +119,7 @@ class Wall:
 
 
 def segment_means(values: Floats, segments: NDArray[np.intp], count: int = 16) -> Floats:
-    """Mean of `[..., *segments.shape]` in each segment, as `[..., count]`; NaN where it is empty."""
+    """Mean of `[..., *segments.shape]` in each segment, as `[..., count]`; NaN if empty."""
     members = (segments.reshape(-1, 1) == np.arange(count)).astype(np.float64)
     sizes = members.sum(0)
     flat = values.reshape(*values.shape[: values.ndim - segments.ndim], -1)

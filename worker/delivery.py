@@ -1,4 +1,4 @@
-"""Empties the outbox toward one destination. Each has its own courier, so none waits for another."""
+"""Empties the outbox toward one destination. Each has its own courier, so none waits."""
 
 import logging
 from datetime import timedelta

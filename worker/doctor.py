@@ -41,7 +41,7 @@ def _database(settings: Settings) -> str:
         now = vitals.vitals(session)
     return (
         f"{database.engine.name}; {now.workers} worker(s) running, {now.jobs['queued']} job(s) "
-        f"queued, {now.jobs['failed']} failed, {sum(now.undelivered.values())} object(s) undelivered"
+        f"queued, {now.jobs['failed']} failed, {sum(now.undelivered.values())} object(s) unsent"
     )
 
 

@@ -39,7 +39,7 @@ def listening(site: Site) -> Iterator[None]:
         callers=[(caller.ae_title, caller.address) for caller in config.allowed_callers],
         max_associations=config.max_associations,
         max_object_bytes=int(config.max_object_mb * 1e6),
-        tls=config.tls and server_context(config.tls.certificate, config.tls.key, config.tls.ca),
+        tls=server_context(**config.tls.model_dump()) if config.tls else None,
     )
     try:
         listener = Listener(door, partial(take_in, site))

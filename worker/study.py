@@ -1,4 +1,4 @@
-"""One study, from its files to its results. `cinebeat analyze` and the Celery task both run this."""
+"""One study, from its files to its results. `cinebeat analyze` and the Celery task run this."""
 
 import hashlib
 import json

@@ -51,7 +51,7 @@ class Study:
         self._only_series: Collection[str] | None = None
 
     def read(self, paths: Iterable[Path], only_series: Collection[str] | None = None) -> None:
-        """Choose the stack from the headers. After a `Refusal`, the notes still say what was seen."""
+        """Choose the stack from the headers. After a `Refusal`, `series` says what was seen."""
         self._contents = read_frames(paths)
         loops = find_loops(self._contents.frames)
         if len(loops) > MAX_LOOPS:
@@ -138,8 +138,8 @@ class Study:
             series = (ours or strays)[0].series
             raise Refusal(
                 "unreadable_image",
-                f"{len(ours or strays)} file(s) of {series.name if series else 'the study'} are cut "
-                "short, or lack pixels or geometry. Export and send the series again.",
+                f"{len(ours or strays)} file(s) of {series.name if series else 'the study'} are "
+                "cut short, or lack pixels or geometry. Export and send the series again.",
             )
 
     def _flags(self, stack: Stack) -> list[Flag]:

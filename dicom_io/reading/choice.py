@@ -41,7 +41,7 @@ def _at_rest(stack: Stack, first: Stack) -> bool:
 
 
 def choose(stacks: list[Stack]) -> Stack:
-    """The first complete stack; or, to be refused, the fullest. A stress cine stands in for none."""
+    """The first complete stack or, to be refused, the fullest. No stress cine stands in."""
     if not stacks:
         raise Refusal("no_cine", "The study holds no cine. Send a short-axis cine of the heart.")
     candidates = short_axis_stacks(stacks)

@@ -62,10 +62,14 @@ def _blank_number(
     item.MeasuredValueSequence[0].NumericValue = BLANK_NUMBER
     del item.MeasuredValueSequence[0].FloatingPointValue
     if modifiers:
-        item.ContentSequence = [
-            hd.sr.CodeContentItem(Code(*kind), Code(*value), relationship_type="HAS CONCEPT MOD")
-            for kind, value in modifiers
-        ]
+        item.ContentSequence = hd.sr.ContentSequence(
+            [
+                hd.sr.CodeContentItem(
+                    Code(*kind), Code(*value), relationship_type="HAS CONCEPT MOD"
+                )
+                for kind, value in modifiers
+            ]
+        )
     return encode(item)
 
 

@@ -10,6 +10,7 @@ from pydicom.uid import generate_uid
 from pydicom.valuerep import TM
 
 from dicom_io import MANUFACTURER
+from dicom_io.datasets import filled
 from dicom_io.reading.frames import Instance
 from pipeline.measurements import DISCLAIMER
 
@@ -93,8 +94,8 @@ def patient_and_study(instance: Instance) -> Dataset:
     """The source's identity, with whatever is malformed left empty. UIDs stay as they are."""
     header, identity = instance.header, instance.identity
     sex = header.text("PatientSex").upper()[:1]
-    dataset = Dataset()
-    dataset.update(
+    dataset = filled(
+        Dataset(),
         {
             "SpecificCharacterSet": CHARACTER_SET,
             "PatientID": identity.patient_id,
@@ -107,7 +108,7 @@ def patient_and_study(instance: Instance) -> Dataset:
             "StudyTime": _time(header.text("StudyTime")),
             "AccessionNumber": identity.accession,
             "ReferringPhysicianName": header.text("ReferringPhysicianName").replace("\\", " "),
-        }
+        },
     )
     for keyword in ("IssuerOfPatientID", "StudyDescription"):
         if text := header.text(keyword):

@@ -130,7 +130,7 @@ def write_summary(
         **edition.new_object("summary", 2),
     )
     capture.update(patient)
-    capture.PatientOrientation = ""
+    capture.PatientOrientation = []
     capture.ImageComments = edition.notice
     capture.BurnedInAnnotation = "NO"
     return save(capture, folder, "summary", "summary.dcm")

@@ -10,6 +10,7 @@ from pydicom.sr.coding import Code
 from pydicom.uid import MRImageStorage
 
 from dicom_io import MANUFACTURER
+from dicom_io.datasets import filled
 from dicom_io.reading.assemble import Assembled
 from dicom_io.reading.files import uid_from
 from dicom_io.reading.frames import Instance
@@ -79,8 +80,12 @@ def _observers(edition: Edition) -> hd.sr.ObservationContext:
     device = hd.sr.DeviceObserverIdentifyingAttributes(
         uid=uid_from(MANUFACTURER), name=MANUFACTURER, manufacturer_name=MANUFACTURER
     )
-    person = edition.review and hd.sr.ObserverContext(
-        codes.DCM.Person, hd.sr.PersonObserverIdentifyingAttributes(edition.review.reviewer)
+    person = (
+        None
+        if edition.review is None
+        else hd.sr.ObserverContext(
+            codes.DCM.Person, hd.sr.PersonObserverIdentifyingAttributes(edition.review.reviewer)
+        )
     )
     return hd.sr.ObservationContext(
         observer_person_context=person,
@@ -98,8 +103,9 @@ def _write(
 ) -> Written:
     review = edition.review
     patient = patient_and_study(instances[0])
-    patient.update(
-        {"SOPClassUID": MRImageStorage, "SOPInstanceUID": "1.1", "SeriesInstanceUID": "1.1"}
+    filled(
+        patient,
+        {"SOPClassUID": MRImageStorage, "SOPInstanceUID": "1.1", "SeriesInstanceUID": "1.1"},
     )
     stand_in = hd.sr.TrackingIdentifier(uid_from(title), "replaced by the encoded groups")
     tree = hd.sr.MeasurementReport(

@@ -12,6 +12,7 @@ from pydicom.dataset import Dataset
 from pydicom.uid import MRImageStorage
 from pydicom.valuerep import format_number_as_ds
 
+from dicom_io.datasets import filled
 from dicom_io.reading.assemble import Assembled
 from dicom_io.reading.files import uid_from
 from dicom_io.reading.frames import Frame, Instance
@@ -65,7 +66,8 @@ class Sources:
         typical, cine = self.assembled.typical, self.assembled.cine
         shared = patient_and_study(typical.instance)
         space = self.assembled.frames[0][0].header.uid("FrameOfReferenceUID")
-        shared.update(
+        filled(
+            shared,
             {
                 "SOPClassUID": MRImageStorage,
                 "Modality": "MR",
@@ -78,7 +80,7 @@ class Sources:
                 "ImageOrientationPatient": _decimals(_orthonormal(typical.plane.axes)),
                 "SliceThickness": round(cine.slice_spacing_mm, 3),
                 "SpacingBetweenSlices": round(cine.slice_spacing_mm, 3),
-            }
+            },
         )
         if any(frame.header.text("LossyImageCompression") == "01" for frame in self.frames):
             shared.LossyImageCompression = "01"

@@ -40,7 +40,7 @@ def _summary(rows: list[Scores]) -> dict[str, Any]:
         "values": {key: agreement(*_pairs(rows, key)) for key in VALUES},
         "warped_dice": {
             name: _mean((value for row in rows for value in row.get(f"warped_{name}", [])), 3)
-            for name in STRUCTURES
+            for name in (*STRUCTURES, "rv_drawn_twice")
         },
         "folded_percent": _mean((row.get("folded_percent") for row in rows), 3),
         "phases": {

@@ -85,7 +85,7 @@ def _overlap(labels: NDArray[np.uint8], patient: Patient) -> Scores:
 
 
 def flow_scores(heart: Heart, patient: Patient, models: Models) -> Scores:
-    """Zheng 2019, Table 3: the expert's ES masks warped to ED, slice by slice, on the source grid."""
+    """Zheng 2019, Table 3: the expert's ES masks warped to ED, in 2D, on the source grid."""
     slices = list(middle_slices(patient.labels[0], skip_base=0.2, skip_apex=0.2))
     if not slices:
         return {}
@@ -103,6 +103,11 @@ def flow_scores(heart: Heart, patient: Patient, models: Models) -> Scores:
         ]
         each = [dice(found, true[box]) for found, true in zip(warped, ed == code, strict=True)]
         scores[f"warped_{name}"] = [value for value in each if value is not None]
+    # Where the expert drew the RV in only one phase, no flow can score above zero.
+    in_both = (patient.labels[:, slices] == RV).any(axis=(2, 3)).all(0)
+    scores["warped_rv_drawn_twice"] = [
+        value for value, both in zip(each, in_both, strict=True) if both
+    ]
     muscle = torch.from_numpy(ed == MYOCARDIUM).float()[None]
     inside = resample(muscle, patient.spacing_mm, heart.view)[0] > 0.5
     scores["folded_percent"] = 100 * float(
@@ -143,7 +148,7 @@ def outcome(case: Case) -> str:
 
 @torch.inference_mode()
 def score(patient: Patient, models: Models, rng: Generator | None) -> Scores:
-    """With `rng`, the heart is moved and the phases are rolled. Dice counts refused patients too."""
+    """With `rng`, the heart is moved and the phases rolled. Dice counts refused patients too."""
     patient = moved_off_centre(patient, rng) if rng else patient
     roll = int(rng.integers(100)) if rng else 0
     cine = two_phase_cine(patient)

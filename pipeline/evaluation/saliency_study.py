@@ -32,7 +32,7 @@ BONFERRONI = 48
 Noise = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 NOISES: dict[str, Noise] = {
-    **{f"Gaussian {s}": lambda x, a, _, s=s: x + s * a for s in (0.3, 0.5, 0.7, 1.0)},  # type: ignore[misc]
+    **{f"Gaussian {s}": lambda x, a, _, s=s: x + s * a for s in (0.3, 0.5, 0.7, 1.0)},
     "speckle": lambda x, a, _: x * (1 + 0.05**0.5 * a),
     "Rician": lambda x, a, b: torch.hypot(x + 0.05 * a, 0.05 * b),
 }

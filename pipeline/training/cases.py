@@ -22,7 +22,8 @@ def two_phase_cine(patient: Patient) -> Cine:
     return Cine(
         pixels=patient.images,
         spacing_mm=patient.spacing_mm,
-        slice_positions_mm=np.arange(patient.images.shape[1]) * patient.slice_spacing_mm,
+        slice_positions_mm=np.arange(patient.images.shape[1], dtype=np.float64)
+        * patient.slice_spacing_mm,
         subject=subject_from_info(patient.info),
     )
 

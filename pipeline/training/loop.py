@@ -1,4 +1,4 @@
-"""The training loop. A step's examples depend only on the seed, so a resumed run is the same run."""
+"""The training loop. A step's examples depend only on the seed, so resuming changes nothing."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -69,7 +69,7 @@ def fit(
         batch = [torch.stack(parts).to(device) for parts in zip(*drawn, strict=True)]
         loss = examples.loss(network, batch)
         network.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         for optimiser, peak in zip(optimisers, peaks, strict=True):
             optimiser.param_groups[0]["lr"] = peak * _rate(step, steps)
             optimiser.step()

@@ -14,7 +14,7 @@ MOMENTUM = 0.92
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
     """Drive the singular values toward 1 with a quintic Newton-Schulz iteration."""
-    x = matrix / (matrix.norm() + 1e-7)
+    x: Tensor = matrix / (matrix.norm() + 1e-7)
     for _ in range(4):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

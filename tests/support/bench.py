@@ -1,4 +1,4 @@
-"""The service's real parts in one process, stepped by the test instead of by timers and a broker."""
+"""The service's real parts in one process, stepped by the test and not by timers and a broker."""
 
 import os
 from datetime import timedelta
@@ -10,10 +10,12 @@ from db import jobs, predictions, queries
 from db.database import now
 from db.tables import Delivery, Job
 from dicom_io.receive import Status
+from pipeline.types import Refusal
 from worker.delivery import Courier
 from worker.dispatcher import Dispatcher
 from worker.intake import take_in
 from worker.jobs.runner import Runner
+from worker.result import refused
 from worker.settings import Settings
 from worker.site import open_site
 from worker.verification import problems
@@ -85,7 +87,7 @@ class Bench:
         name = f"report {lease.job_id}".encode()
         with self.site.store.stage(name) as file, self.write() as session:
             outcome = predictions.Outcome(
-                result={"status": "analysed", "lv": {"ef_percent": ef}, "timings_s": {"total": 1}},
+                result=refused(Refusal("", ""), {}) | {"status": "analysed", "refusal": None},
                 values={"lv_ef_percent": ef},
                 urgency=urgency,
                 label=label,

@@ -107,10 +107,17 @@ def enhanced(images):
         )[0]
         for image in images
     ]
-    for keyword in (
-        "ImagePositionPatient ImageOrientationPatient PixelSpacing SliceThickness TriggerTime "
-        "NominalCardiacTriggerDelayTime NominalInterval HeartRate CardiacNumberOfImages"
-    ).split():
+    for keyword in [
+        "ImagePositionPatient",
+        "ImageOrientationPatient",
+        "PixelSpacing",
+        "SliceThickness",
+        "TriggerTime",
+        "NominalCardiacTriggerDelayTime",
+        "NominalInterval",
+        "HeartRate",
+        "CardiacNumberOfImages",
+    ]:
         whole.pop(keyword, None)
     whole.PixelData = b"".join(image.PixelData for image in images)
     return whole

@@ -97,7 +97,7 @@ def _mutated(files, variants, tags, rng):
 
 
 def run_mutations(count):
-    """The networks run again only if the geometry changed; the writers, if a header that they read did."""
+    """The networks run again only if the geometry changed; the writers, if their inputs did."""
     models, scan, rng = load_models(Settings()), _originals(), random.Random(0)
     files, variants = scan.files(), [list(_variants(image)) for image in scan.images]
     tags, outcomes, analyses, written = sorted(scan.images[0].keys()), Counter(), {}, set()

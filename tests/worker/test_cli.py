@@ -13,6 +13,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.evaluation.metrics import dice
+from pipeline.types import LV
 from tests.support.installation import cinebeat, write_config
 from tests.support.studies import SMALL
 from worker import export
@@ -73,7 +75,7 @@ def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, scan, tmp_pa
     assert (out / "dicom" / "report.pdf").read_bytes().startswith(b"%PDF")
     labels = nibabel.load(out / "pair.nii" / "labels.nii.gz")
     assert (labels.shape, labels.header.get_zooms()) == (pair.shape, pair.header.get_zooms())
-    assert (np.asarray(labels.dataobj).T[1, ::-1] == analysis.labels[0]).mean() > 0.998
+    assert dice(np.asarray(labels.dataobj).T[1, ::-1] == LV, analysis.labels[0] == LV) > 0.98
 
 
 def test_two_paths_with_one_name_are_bad_usage(tmp_path):

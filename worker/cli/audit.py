@@ -114,8 +114,9 @@ def _show_prediction(prediction: dict[str, Any]) -> None:
         style="bold underline",
     )
     console.print(
-        f"Software {prediction['software']}, model {prediction['model']}, on {provenance['device']} "
-        f"in {provenance['precision']}, from {len(prediction['inputs'])} files."
+        f"Software {prediction['software']}, model {prediction['model']}, on "
+        f"{provenance['device']} in {provenance['precision']}, "
+        f"from {len(prediction['inputs'])} files."
     )
     show_result(prediction["result"])
     console.print()

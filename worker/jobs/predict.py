@@ -89,6 +89,6 @@ def _outcome(
         revision=run.edition.revision,
         settings=run.report.affecting_results(),
         inputs=inputs,
-        series=series,
+        series=recipe.base_series or series,
         files=files.rows,
     )

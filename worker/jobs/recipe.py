@@ -27,6 +27,8 @@ class Recipe:
     base: result.Result | None = None
     """The result whose contours `changes` apply to."""
     base_overlays: str | None = None
+    base_series: list[Any] | None = None
+    """Its notes on the whole study, of which `inputs` are only the stack."""
 
     def read(self, run: Run, store: Store) -> None:
         paths = [store.path(sha256) for sha256 in self.inputs]
@@ -85,5 +87,6 @@ def recipe_of(session: Session, job: Job) -> Recipe:
         body=body,
         changes=changes,
         base=base.result,
+        base_series=base.series,
         base_overlays=overlays_hash(session, base.prediction_id),
     )
