@@ -67,16 +67,9 @@ def enqueue_quiet_study(session: Session, study_id: int, quiet: timedelta) -> No
         .group_by(Instance.sender)
     ).all()
     study.queued_generation = study.generation
-    older = session.scalars(
-        select(Job)
-        .where(Job.study_id == study_id, Job.kind == "analyse")
-        .where(Job.status.in_(["queued", "running", "failed"]))
-        .with_for_update()
-    ).all()
-    for waiting in (job for job in older if job.status != "running"):
-        finish(session, waiting)
-    # An import must not turn a live study, whose result the PACS still awaits, into a silent one.
-    request = {} if any(job.priority == LIVE for job in older) else study.request
+    older = Job.study_id == study_id, Job.kind == "analyse", Job.status.in_(["queued", "failed"])
+    session.execute(update(Job).where(*older).values(status="done", attention=None))
+    request = study.request
     priority = BACKGROUND if request else LIVE
     job = enqueue(session, study, "analyse", request, actor=chain.SYSTEM, priority=priority)
     for sender, count in arrivals:

@@ -56,6 +56,13 @@ def cancel(session: Session, study_id: int, destinations: Collection[str] | None
     return len(session.scalars(statement.values(state="cancelled").returning(Delivery.id)).all())
 
 
+def is_owed(session: Session, study_id: int, *, from_review: bool = False) -> bool:
+    rows = select(Delivery.id).where(Delivery.study_id == study_id, Delivery.state == "pending")
+    if from_review:
+        rows = rows.join(Output).join(Job, Job.id == Output.job_id).where(Job.kind == "review")
+    return session.scalar(rows.limit(1)) is not None
+
+
 def was_sent(session: Session, output: Output, destination: str) -> bool:
     sent = Delivery.output_id == output.id, Delivery.destination == destination
     return bool(session.scalar(select(exists().where(*sent, Delivery.state == "sent"))))
@@ -72,16 +79,17 @@ def latest_outputs(session: Session, prediction_id: int) -> list[Output]:
     return list({output.name: output for output in session.scalars(query)}.values())
 
 
-def last_posted_report(session: Session, study_id: int) -> Output | None:
-    """The SR that a new one replaces: the latest that any destination may have."""
-    return session.scalar(
-        select(Output)
+def reports_to_replace(session: Session, study_id: int) -> list[Output]:
+    """The latest SR that was delivered, then any later one that a destination may have got."""
+    rows = session.execute(
+        select(Output, Delivery.state)
         .join(Delivery)
         .where(Delivery.study_id == study_id, Output.kind == "sr")
         .where((Delivery.state != "cancelled") | (Delivery.attempt > 0))
-        .order_by(Output.id.desc())
-        .limit(1)
-    )
+        .order_by(Output.id)
+    ).all()
+    delivered = max((output.id for output, state in rows if state == "sent"), default=0)
+    return list(dict.fromkeys(output for output, _ in rows if output.id >= delivered))
 
 
 def _due(session: Session, destination: str) -> Select[Delivery]:

@@ -52,9 +52,16 @@ def next_revision(session: Session, study_id: int) -> int:
     return (session.scalar(latest) or 0) + 1
 
 
-def adds_nothing(session: Session, study_id: int, selection: str, model: str) -> bool:
-    old = current(session, study_id)
-    return old is not None and (old.selection, old.model) == (selection, model)
+def _has_human_work(prediction: Prediction) -> bool:
+    return prediction.review_state != "unreviewed" or prediction.corrects is not None
+
+
+def adds_nothing(session: Session, job: Job, selection: str, model: str) -> bool:
+    """After a change of model, a stray key image must not undo a review of the same images."""
+    old = current(session, job.study_id)
+    if job.kind != "analyse" or old is None or old.selection != selection:
+        return False
+    return old.model == model or (not job.request and _has_human_work(old))
 
 
 def add_outputs(
@@ -66,13 +73,15 @@ def add_outputs(
     return outputs
 
 
-def _may_become_current(study: Study, job: Job, old: Prediction | None) -> bool:
+def _may_become_current(study: Study, job: Job, old: Prediction | None, outcome: Outcome) -> bool:
     if job.kind == "correct":
         reviews = job.request["review_state"]
         return old is not None and (old.id, old.review_state) == (job.request["base"], reviews)
     if job.generation < study.generation:
         return False
-    protected = old is not None and (old.review_state != "unreviewed" or old.corrects is not None)
+    if outcome.refusal_code == NO_CINE and old is not None and old.refusal_code is None:
+        return False  # its images have expired, and something unrelated has arrived
+    protected = old is not None and _has_human_work(old)
     return not (job.request and protected) or bool(job.request.get("replace_reviewed"))
 
 
@@ -92,14 +101,17 @@ def commit_prediction(
     """Whether it was stored. With `hold`, nothing is sent before it is accepted."""
     study, moment = session.get_one(Study, job.study_id), now(session)
     old = current(session, study.id)
-    if job.kind == "analyse" and adds_nothing(session, study.id, outcome.selection, outcome.model):
+    if adds_nothing(session, job, outcome.selection, outcome.model):
         keep_current(session, job, outcome.inputs, routes, hold=hold)
         return False
-    is_current = _may_become_current(study, job, old)
-    deliver = _delivers(job)
+    is_current = _may_become_current(study, job, old, outcome)
+    # What the PACS is still owed for the old result, it is now owed for the new one.
+    wanted = _delivers(job) or (job.kind == "analyse" and outbox.is_owed(session, study.id))
+    posted = is_current and wanted and not hold and bool(outcome.files)
     if is_current and old:
-        # What the PACS was still owed for the old result, it is now owed for the new one.
-        deliver = (bool(outbox.cancel(session, study.id)) and job.kind == "analyse") or deliver
+        # A reviewer's report, above all a withdrawal, still goes unless this result replaces it.
+        if posted or not outbox.is_owed(session, study.id, from_review=True):
+            outbox.cancel(session, study.id)
         old.is_current = False
         session.execute(
             update(Job).where(Job.id == old.id).values(status="superseded", attention=None)
@@ -142,7 +154,7 @@ def commit_prediction(
     )
     outputs = add_outputs(session, job, job.id, outcome.files)
     mark_used(session, study.id, outcome.inputs)
-    if is_current and deliver and not hold:
+    if posted:
         outbox.post(session, study.id, outputs, routes)
     status = "refused" if outcome.refusal_code else "analysed"
     if is_current:
@@ -170,7 +182,7 @@ def keep_current(
     mark_used(session, job.study_id, inputs)
     jobs.finish(session, job)
     old = current(session, job.study_id)
-    if old is None or not _delivers(job) or old.review_state != "unreviewed" or old.corrects:
+    if old is None or not _delivers(job) or _has_human_work(old):
         return
     if old.refusal_code:
         session.execute(update(Job).where(Job.id == old.id).values(priority=jobs.LIVE))

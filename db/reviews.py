@@ -106,6 +106,18 @@ def decide(
     return job.id
 
 
+def check_none_is_unsent(session: Session, study_ids: Sequence[int]) -> None:
+    """Erasure would take away the only means of withdrawing a wrong result from the PACS."""
+    for study_id in study_ids:
+        if outbox.review_is_pending(session, study_id) or outbox.is_owed(
+            session, study_id, from_review=True
+        ):
+            raise Conflict(
+                "A reviewer's decision has not reached the PACS yet, and erasure would cancel it. "
+                "Wait for it, or use `cinebeat erase --even-if-unsent`."
+            )
+
+
 def commit_report(session: Session, job: Job, files: Sequence[File], routes: outbox.Routes) -> bool:
     """Whether what a `review` or `notice` job wrote was stored. It is sent unless overtaken."""
     prediction = session.get_one(Prediction, job.request["prediction"])
@@ -114,10 +126,10 @@ def commit_report(session: Session, job: Job, files: Sequence[File], routes: out
     if (review.id if review else None) != job.request.get("review"):
         return False
     outputs = add_outputs(session, job, prediction.id, files)
-    successor = outbox.last_posted_report(session, job.study_id)
+    posted = outbox.reports_to_replace(session, job.study_id)
     # A withdrawal must reach the PACS even if a newer result exists, unless that one was posted.
     withdraws = review is not None and not review.accepted
-    overtaken = successor is not None and successor.prediction_id > prediction.id
+    overtaken = any(report.prediction_id > prediction.id for report in posted)
     if prediction.is_current or (withdraws and not overtaken):
         outbox.cancel(session, job.study_id)
         first = [o for o in outbox.latest_outputs(session, prediction.id) if o not in outputs]

@@ -51,6 +51,16 @@ def _locked_or_new(session: Session, identity: Mapping[str, str], request: dict[
     return session.scalars(_BY_KEY, {"key": key}).one()
 
 
+def _is_awaited(session: Session, study: Study) -> bool:
+    """An import must not turn a live study, whose result the PACS awaits, into a silent one."""
+    unfinished = select(Job.request).where(
+        Job.study_id == study.id,
+        Job.kind == "analyse",
+        Job.status.in_(["queued", "running", "failed"]),
+    )
+    return {} in session.scalars(unfinished).all()
+
+
 def record_instance(
     session: Session,
     identity: Mapping[str, str],
@@ -73,7 +83,7 @@ def record_instance(
             study.generation, study.request = study.generation + 1, {}
         return False
     if not request or study.generation == study.queued_generation:
-        study.request = request
+        study.request = {} if request and _is_awaited(session, study) else request
     study.generation += 1
     details = {name: _storable(identity[name]) for name in chain.IDENTITY}
     renamed = any(value and value != getattr(study, name) for name, value in details.items())

@@ -37,6 +37,7 @@ def add_user(session: Session, name: str, role: str, password_hash: str, actor: 
 
 def change_user(session: Session, name: str, actor: str, **changes: str | None) -> None:
     """Set `role` or `password_hash`. The user is logged out everywhere, and unlocked."""
+    chain.lock(session)
     user = session.get(User, name)
     if user is None:
         raise Conflict(f"There is no user {name}.")

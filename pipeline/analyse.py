@@ -12,12 +12,12 @@ from pipeline.anatomy import FULL_CYCLE_PHASES
 from pipeline.features import indexed, lv_features, motion_features, rv_features
 from pipeline.findings import ReferenceRange, range_findings, ranges_for, threshold_findings
 from pipeline.flow import apparent_flow, middle_slices
-from pipeline.heart import Heart
+from pipeline.heart import Heart, frame_labels
 from pipeline.measurements import FEATURES, MEASUREMENTS, REGIONS, SEGMENTAL
 from pipeline.models import Models
 from pipeline.motion import Track, segment_series, strain_peaks, strain_percent, track_wall
-from pipeline.outline import outline
-from pipeline.saliency import ed_and_es_maps, saliency_view, wall_saliency
+from pipeline.outline import outline, upload
+from pipeline.saliency import ed_and_es_maps, saliency_maps, saliency_view, wall_saliency
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import LV, MYOCARDIUM, RV, Analysis, Cine, Diagnosis, Flag, Subject
 from pipeline.view import resample, to_source
@@ -181,6 +181,16 @@ def _measure_saliency(heart: Heart, found: _Measured) -> None:
         ).dispersion()
         found.values |= {f"saliency_{name}_{r}": v for r, v in zip(REGIONS, regional, strict=True)}
         found.segments[f"saliency_{name}"] = segmental
+
+
+@torch.inference_mode()
+def saliency_of_cycle(cine: Cine, analysis: Analysis, models: Models) -> NDArray[np.float32]:
+    """The 4D map, on the cine's grid: each phase against all the others."""
+    labels = analysis.labels[[analysis.ed_phase, analysis.es_phase]]
+    view = saliency_view(frame_labels(labels, cine.spacing_mm, models.framing))
+    images = resample(upload(cine, models.device), cine.spacing_mm, view)
+    maps = saliency_maps(images, range(len(images)))
+    return to_source(maps, view, cine.spacing_mm, labels.shape[2:]).cpu().numpy()
 
 
 def _forget_sides(found: _Measured) -> None:

@@ -108,7 +108,7 @@ def _first_ventricular_slice(
     for index in range(beat.top - 1, -1, -1):
         if travel_mm or es[index] < 0.25 * ed[index]:
             travel_mm += spacing_mm
-        fills = es[index] > ed[index] * (1.15 - 0.4 * beat.emptied)
+        fills = es[index] > ed[index] * (1.15 - 0.25 * beat.emptied)
         small = ed[index] < (0.45 if unsure[index] else 0.2) * ed[index + 1 :].max()
         # An odd slice at or below a certain ventricle is a fault, for the quality checks to find.
         if (fills or small or travel_mm > max(MAX_VALVE_TRAVEL_MM, spacing_mm)) and not (

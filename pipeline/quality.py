@@ -23,8 +23,9 @@ MAX_DOUBT = 0.16
 MIN_LEVEL_RANGE = 0.25
 MAX_ELONGATION = 1.75
 MIN_MOTION = 0.03
-MIN_LENGTH_PER_WIDTH = 0.8
-MAX_FIRST_LEVEL = 0.25
+BASE_IS_MISSING = ((0.68, -np.inf), (0.88, 0.13), (np.inf, 0.21))
+"""If the LV's length over its width is below the first, and the share of it that the segmenter
+reads as lying above the stack is over the second. A failing heart can be round and yet whole."""
 MAX_LAST_AREA = 0.6
 HARMLESS_STEP = {LV: 0.1, RV: 0.22}
 WIDE_SPACING_MM = 12.0
@@ -104,7 +105,7 @@ def _check_coverage(heart: Heart) -> None:
     if heart.levels is not None:
         levels = heart.levels[heart.ed_phase, wall.slices[:2]]
         first_level = float(np.nan_to_num(levels).mean()) - 1 / len(wall.slices)
-    if slenderness < MIN_LENGTH_PER_WIDTH or first_level > MAX_FIRST_LEVEL:
+    if any(slenderness < length and first_level > level for length, level in BASE_IS_MISSING):
         raise Refusal(
             "base_missing",
             f"The stack shows {length_mm:.0f} mm of the LV and starts well below the valves. "

@@ -35,11 +35,15 @@ def import_files(
 
 
 def _import_file(site: Site, path: Path, request: dict[str, Any], actor: str) -> str:
-    if path.name.upper() == "DICOMDIR" or not looks_like_dicom(path):
-        return "not DICOM images"
-    if path.stat().st_size > site.settings.listener.max_object_mb * 1e6:
-        return "too large"
-    status = take_in(site, path.read_bytes(), actor, request)
+    try:
+        if path.name.upper() == "DICOMDIR" or not looks_like_dicom(path):
+            return "not DICOM images"
+        if path.stat().st_size > site.settings.listener.max_object_mb * 1e6:
+            return "too large"
+        data = path.read_bytes()
+    except OSError:
+        return "unreadable"
+    status = take_in(site, data, actor, request)
     if status is Status.OUT_OF_RESOURCES:
         raise OSError("the disk is nearly full or the database is away; run it again to resume")
     return "imported" if status is Status.SUCCESS else "unreadable"

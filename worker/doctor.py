@@ -15,8 +15,7 @@ from worker.broker import make_app
 from worker.delivery import peer_of
 from worker.logs import safe_text
 from worker.settings import Destination, Settings
-from worker.site import open_site
-from worker.store import Store
+from worker.site import open_site, open_store
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Check:
 
 
 def _disk(settings: Settings) -> str:
-    store = Store(settings.data_dir)
+    store = open_store(settings)
     with tempfile.TemporaryFile(dir=settings.data_dir):
         free_mb = store.free_bytes() / 1e6
     if free_mb < settings.listener.min_free_mb:

@@ -147,6 +147,7 @@ class SiteRange(Section):
 class Report(Section):
     organisation: Annotated[str, StringConstraints(pattern=r"^[^\\]{1,64}$")] = "Not configured"
     seg_every_phase: bool = False
+    saliency_every_phase: bool = False
     hold_until_accepted: bool = False
     refusal_after_seconds: Positive = 600
     ranges: tuple[SiteRange, ...] = ()
@@ -157,7 +158,9 @@ class Report(Section):
 
     def affecting_results(self) -> dict[str, Any]:
         """What a prediction records of the settings."""
-        return self.model_dump(mode="json", include={"ranges", "seg_every_phase"})
+        return self.model_dump(
+            mode="json", include={"ranges", "seg_every_phase", "saliency_every_phase"}
+        )
 
 
 class Retention(Section):
@@ -221,8 +224,13 @@ class Settings(BaseSettings):
 
 
 def _with_scheme(url: SecretStr | None, *schemes: str) -> SecretStr | None:
-    if url and not url.get_secret_value().startswith(schemes):
+    """A URL that is misread would put part of its password into error messages."""
+    text = url.get_secret_value() if url else ""
+    if url and not text.startswith(schemes):
         raise ValueError(f"it must start with {' or '.join(schemes)}")
+    credentials = text.partition("://")[2].rpartition("@")[0]
+    if not text.startswith("sqlite") and set(credentials) & set("@/?#[]"):
+        raise ValueError("percent-encode any of @ / ? # [ ] in its password")
     return url
 
 

@@ -15,9 +15,14 @@ class Site:
     store: Store
 
 
-def open_site(settings: Settings) -> Site:
-    """Creates or upgrades what it needs. From here on, new files are private to this user."""
+def open_store(settings: Settings) -> Store:
+    """From here on, new files are private to this user."""
     os.umask(0o077)
-    store, database = Store(settings.data_dir), Database(settings.database)
+    return Store(settings.data_dir)
+
+
+def open_site(settings: Settings) -> Site:
+    """Creates or upgrades what it needs."""
+    store, database = open_store(settings), Database(settings.database)
     database.migrate()
     return Site(settings, database, store)

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from dicom_io.reading.assemble import Assembled, Study
@@ -16,7 +17,7 @@ from dicom_io.writing.edition import Edition, Written
 from dicom_io.writing.images import write_saliency, write_segmentation, write_summary
 from dicom_io.writing.report import write_report
 from pipeline import nifti
-from pipeline.analyse import analyse
+from pipeline.analyse import analyse, saliency_of_cycle
 from pipeline.findings import ranges_for
 from pipeline.models import Models
 from pipeline.stopwatch import Stopwatch
@@ -79,10 +80,10 @@ class Run:
             for phase in phases if analysis.trusted_labels else ():
                 self.objects.append(write_segmentation(assembled, analysis, phase, edition, folder))
         with self.stopwatch.stage("maps"):
-            if analysis.saliency is not None:
-                for saliency, phase in zip(analysis.saliency, extremes, strict=True):
-                    written = write_saliency(assembled, analysis, saliency, phase, edition, folder)
-                    self.objects.append(written)
+            for phase, saliency in self._saliency(assembled.cine, analysis).items():
+                self.objects.append(
+                    write_saliency(assembled, analysis, saliency, phase, edition, folder)
+                )
         self.write_reports(folder)
 
     def write_reports(self, folder: Path) -> None:
@@ -142,6 +143,18 @@ class Run:
             self.analysis = measure(cine) if measure else analyse(cine, self.models, ranges)
         except Refusal as refusal:
             self.refusal = refusal
+
+    def _saliency(self, cine: Cine, analysis: Analysis) -> dict[int, NDArray[np.float32]]:
+        """By phase. ED and ES keep the maps that their dispersion was measured on."""
+        if analysis.saliency is None:
+            return {}
+        cycle = (
+            saliency_of_cycle(cine, analysis, self.models)
+            if self.report.saliency_every_phase
+            else []
+        )
+        extremes = zip((analysis.ed_phase, analysis.es_phase), analysis.saliency, strict=True)
+        return dict(enumerate(cycle)) | dict(extremes)
 
     def _draw(self, cine: Cine, analysis: Analysis) -> Image.Image:
         with self.stopwatch.stage("summary"):

@@ -131,9 +131,8 @@ class Study:
         lost = [d for d in contents.damaged if d.sop_uid not in readable]
         ours = [d for d in lost if d.series in own]
         strays = [d for d in lost if d.series not in others]
-        could_be_slice = any(d.multi_frame for d in strays) or (
-            len(strays) >= (stack.phases if stack else 1)
-        )
+        files_per_slice = stack.phases if stack and stack.loops[0].first.number is None else 1
+        could_be_slice = any(d.multi_frame for d in strays) or len(strays) >= files_per_slice
         if ours or could_be_slice or (strays and stack and stack.fault()):
             series = (ours or strays)[0].series
             raise Refusal(

@@ -23,21 +23,31 @@ class SeriesNote:
 
 
 def short_axis_stacks(stacks: list[Stack]) -> list[Stack]:
-    """Those in the view that is most like a short axis, the most plainly a resting cine first."""
+    """Those in the view that is most like a short axis, in order of acquisition."""
     possible = [s for s in stacks if s.obliquity <= MAX_OBLIQUITY and len(s.loops) >= 3]
     if not possible:
         return []
     best = min(possible, key=lambda s: (len(s.loops) < MIN_SLICES, s.obliquity))
-    same_view = [s for s in possible if degrees_between(s.normal, best.normal) <= SAME_VIEW_DEGREES]
-    return sorted(
-        same_view, key=lambda s: (s.loops[0].protocol.called_special, s.loops[0].protocol.derived)
+    return [s for s in possible if degrees_between(s.normal, best.normal) <= SAME_VIEW_DEGREES]
+
+
+def _faster_than(stack: Stack, earlier: Stack) -> bool:
+    """A few earlier slices of another protocol say too little about the resting rate."""
+    one, other = stack.loops[0].protocol, earlier.loops[0].protocol
+    comparable = len(earlier.loops) >= MIN_SLICES or (
+        one.acquires_like(other) and one.name == other.name
     )
+    beats = stack.beat_ms, earlier.beat_ms
+    return comparable and bool(beats[0] and beats[1] and beats[0] < SIMILAR_BEAT * beats[1])
 
 
-def _at_rest(stack: Stack, first: Stack) -> bool:
-    if stack.loops[0].protocol.called_special > first.loops[0].protocol.called_special:
-        return False
-    return not (stack.beat_ms and first.beat_ms) or stack.beat_ms >= SIMILAR_BEAT * first.beat_ms
+def _at_rest(short_axis: list[Stack]) -> list[Stack]:
+    """Timing decides first, and names only among what is left. Originals come before copies."""
+    calm = [
+        s for n, s in enumerate(short_axis) if not any(_faster_than(s, e) for e in short_axis[:n])
+    ]
+    plain = [stack for stack in calm if not stack.loops[0].protocol.called_special]
+    return sorted(plain or calm, key=lambda stack: stack.loops[0].protocol.derived)
 
 
 def choose(stacks: list[Stack]) -> Stack:
@@ -51,16 +61,16 @@ def choose(stacks: list[Stack]) -> Stack:
             "The study has cines, but no stack of them in short axis. "
             "Send the short-axis stack, from base to apex.",
         )
-    resting = [stack for stack in candidates if _at_rest(stack, candidates[0])]
+    resting = _at_rest(candidates)
     longest = max(resting, key=lambda stack: stack.span_mm)
     usable = (s for s in resting if not s.fault() and MUCH_LONGER * s.span_mm > longest.span_mm)
     return next(usable, longest)
 
 
-def _reason(stack: Stack, chosen: Stack | None, short_axis: list[Stack]) -> str:
+def _reason(stack: Stack, short_axis: list[Stack]) -> str:
     if stack not in short_axis:
         return "a cine, but not part of a short-axis stack"
-    if not _at_rest(stack, chosen or short_axis[0]):
+    if stack not in _at_rest(short_axis):
         return "a short-axis cine that may not be at rest: a faster heart rate, or named so"
     if fault := stack.fault():
         return f"an incomplete short-axis stack ({fault.code})"
@@ -79,7 +89,7 @@ def series_notes(contents: Contents, stacks: list[Stack], chosen: Stack | None) 
     for stack in stacks:
         note(stack.spare, "a repeat that is incomplete, or does not fit the stack")
         note(stack.replaced, "acquired again later, like for like")
-        note(stack.loops, _reason(stack, chosen, short_axis))
+        note(stack.loops, _reason(stack, short_axis))
     used = chosen.loops if chosen else []
     note(used, "the short-axis cine")
     return [

@@ -166,7 +166,10 @@ def _add_frames(instance: Instance, contents: Contents) -> None:
         )
         position = header.numbers("ImagePositionPatient", 3)
         if plane is None or position is None:
-            raise ValueError("the frame has no geometry")
+            if not header.text("FrameType", "ImageType").startswith("DERIVED\\SECONDARY"):
+                raise ValueError("the frame has no geometry")
+            contents.passed_over.setdefault(instance.series, "a picture with no geometry")
+            continue
         frames.append(
             Frame(
                 instance=instance, number=number, header=header, plane=plane, position_mm=position

@@ -17,6 +17,7 @@ _BY_IMAGE_TYPE = {
 _MAP = re.compile(r"(^|[ _])MAP$|^T[12].?MAP|^ADC$|^ECV$")
 _VELOCITY_ENCODED = re.compile(r"_v\d+", re.IGNORECASE)
 _NOT_AT_REST = re.compile(r"stress|dobut|adenos|regaden|exercise|(?<![a-z])tag|flow", re.IGNORECASE)
+_AT_REST = re.compile(r"(?<![a-z])(rest|baseline|pre.?stress)", re.IGNORECASE)
 _REPEAT = re.compile(r"repeat|redo|again|rpt|[^a-z]")
 
 
@@ -74,6 +75,7 @@ class Protocol:
 def read_protocol(header: Header) -> Protocol:
     name, agent = header.text("ProtocolName"), header.text("ContrastBolusAgent")
     sequence = header.text("SequenceName", "PulseSequenceName").partition("_")[0].lstrip("*")
+    words = f"{name} {header.text('SeriesDescription')}"
     return Protocol(
         sequence=f"{header.text('ScanningSequence')} {sequence}",
         flip_angle=header.number("FlipAngle"),
@@ -82,5 +84,5 @@ def read_protocol(header: Header) -> Protocol:
         contrast_agent=agent.upper() not in ("", "NO", "NONE"),
         derived=header.text("FrameType", "ImageType").startswith("DERIVED"),
         name=_REPEAT.sub("", name.lower()),
-        called_special=bool(_NOT_AT_REST.search(f"{name} {header.text('SeriesDescription')}")),
+        called_special=bool(_NOT_AT_REST.search(words)) and not _AT_REST.search(words),
     )

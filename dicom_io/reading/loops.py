@@ -72,8 +72,8 @@ class Loop:
     def stated_beat_ms(self) -> float | None:
         header = self.first.header
         rate = header.number("HeartRate")
-        intervals = [header.number(k) for k in ("CardiacRRIntervalSpecified", "NominalInterval")]
-        intervals += [header.number("RRIntervalTimeNominal"), 60_000 / rate if rate else None]
+        intervals = [header.number(k) for k in ("RRIntervalTimeNominal", "NominalInterval")]
+        intervals += [header.number("CardiacRRIntervalSpecified"), 60_000 / rate if rate else None]
         shortest = max(BEAT_RANGE_MS[0], 0.7 * (self.covered_ms or 0))
         return next((i for i in intervals if i and shortest <= i <= BEAT_RANGE_MS[1]), None)
 
@@ -165,6 +165,9 @@ def _by_restart(frames: list[Frame]) -> list[list[Frame]]:
 
 def _takes(frames: list[Frame]) -> list[list[Frame]]:
     """Separate the acquisitions of one slice that share a series."""
+    steps = np.diff(sorted(frame.trigger_ms or 0 for frame in frames))
+    if len(steps) and 0 < steps.max() <= 1.6 * steps.min():
+        return [frames]
     splits = (
         _by_breath_hold(frames),
         grouped(frames, lambda f: f.header.number("FrameAcquisitionNumber", "AcquisitionNumber")),

@@ -15,7 +15,9 @@ REPLANNED_DEGREES = 15.0
 SAME_SLICE_MM = 1.0
 SIMILAR_BEAT = 0.82
 """The shorter of two beats over the longer. Stress shortens the beat by far more."""
+IRREGULAR_BEAT = 0.68
 NEXT_BREATH_HOLD_S = 150
+FAR_SLICES = 3.5
 
 
 def degrees_between(one: NDArray[np.float64], other: NDArray[np.float64]) -> float:
@@ -76,11 +78,9 @@ class Stack:
         """Degrees from the typical short axis."""
         return degrees_between(self.normal, APEX_DIRECTION)
 
-    def beats_like(self, other: "Stack") -> bool:
+    def beats_like(self, other: "Stack", ratio: float = SIMILAR_BEAT) -> bool:
         beats = self.beat_ms, other.beat_ms
-        return not (beats[0] and beats[1]) or (
-            SIMILAR_BEAT <= beats[0] / beats[1] <= 1 / SIMILAR_BEAT
-        )
+        return not (beats[0] and beats[1]) or (ratio <= beats[0] / beats[1] <= 1 / ratio)
 
     def distances_mm(self, other: "Stack") -> NDArray[np.float64]:
         """From each of the other's slices to the nearest of these."""
@@ -131,10 +131,19 @@ def _continues(stack: Stack, block: Stack) -> bool:
     thickness_mm = new.protocol.thickness_mm or 5
     if new.series == last.series:
         return bool(nearest_mm > SAME_SLICE_MM)
+    if last.protocol.name != new.protocol.name and nearest_mm > FAR_SLICES * max(
+        stack.spacing_mm, thickness_mm
+    ):
+        return False
     if stack.beats_like(block):
         return bool(nearest_mm > max(SAME_SLICE_MM, 0.75 * min(thickness_mm, stack.spacing_mm)))
-    soon = (new.first.acquired_s or 0) - (last.first.acquired_s or 0) <= NEXT_BREATH_HOLD_S
-    return bool(soon and nearest_mm > 0.75 * stack.spacing_mm)
+    # An irregular rhythm changes the rate from one breath-hold to the next; stress takes minutes.
+    before, now = last.first.acquired_s, new.first.acquired_s
+    if before is None or now is None or before == now:
+        irregular = stack.beats_like(block, IRREGULAR_BEAT)
+    else:
+        irregular = now - before <= NEXT_BREATH_HOLD_S
+    return bool(irregular and nearest_mm > 0.75 * stack.spacing_mm)
 
 
 def _blocks(loops: list[Loop]) -> list[Stack]:
@@ -169,17 +178,32 @@ def _like_for_like(stack: Stack, later: Stack) -> bool:
     )
 
 
-def _absorb(stack: Stack, later: Stack) -> None:
-    """Put a like-for-like repeat in place of what it repeats."""
-    if later.fault() is None and later.span_mm >= stack.span_mm - 1.5 * stack.spacing_mm:
-        stack.replaced += stack.loops
-        stack.loops = later.loops
-        return
+def _fits_slice_by_slice(stack: Stack, later: Stack) -> bool:
     distances = stack.distances_mm(later)
     on_grid = (distances <= SAME_SLICE_MM) | (distances > 0.75 * stack.spacing_mm)
     spaces = {loop.frame_of_reference for loop in (stack.loops[-1], later.loops[0])} - {None}
-    if not (_parallel(stack, later) and on_grid.all() and len(spaces) < 2):
-        stack.spare += later.loops
+    same_phases = later.phases == stack.phases or later.fault() is not None
+    return _parallel(stack, later) and bool(on_grid.all()) and len(spaces) < 2 and same_phases
+
+
+def _covers(stack: Stack, later: Stack) -> bool:
+    """Whether a stack that was planned anew is complete, as dense, and reaches as far."""
+    depths, slack = [stack.depth_mm(loop) for loop in later.loops], 0.75 * later.spacing_mm
+    reaches = (
+        min(depths) <= stack.depths_mm[0] + slack and max(depths) >= stack.depths_mm[-1] - slack
+    )
+    dense = later.spacing_mm <= 1.3 * stack.spacing_mm or stack.fault() is not None
+    return later.fault() is None and dense and bool(reaches)
+
+
+def _absorb(stack: Stack, later: Stack) -> None:
+    """Put a like-for-like repeat in place of what it repeats."""
+    if not _fits_slice_by_slice(stack, later):
+        if _covers(stack, later):
+            stack.replaced += stack.loops
+            stack.loops = later.loops
+        else:
+            stack.spare += later.loops
         return
     phases = stack.phases
     for loop in later.loops:

@@ -45,7 +45,7 @@ class Edition:
     software: str
     model: str
     revision: int = 1
-    replaces: Written | None = None
+    replaces: tuple[Written, ...] = ()
     review: Review | None = None
     corrected: bool = False
     """Whether a person changed the contours or the inputs."""

@@ -144,7 +144,9 @@ def _write(
         ),
     }
     if edition.replaces:
-        sequences["PredecessorDocumentsSequence"] = _by_series(study_uid, [_uids(edition.replaces)])
+        sequences["PredecessorDocumentsSequence"] = _by_series(
+            study_uid, map(_uids, edition.replaces)
+        )
     whole = with_items(report, **sequences)
     whole.file_meta = report.file_meta
     return save(whole, folder, "sr", "report.dcm")

@@ -125,6 +125,14 @@ def test_imports_wait_behind_live_studies_and_are_not_delivered(bench, phantom_s
     assert bench.sql("SELECT prediction_id FROM v_deliveries") == [(live,)]
 
 
+def test_an_import_does_not_silence_a_live_study(bench, files):
+    bench.receive(files[:1])
+    bench.enqueue()
+    bench.receive(files[1:2], BACKGROUND)
+    bench.pretend(*bench.enqueue())
+    assert bench.sql("SELECT state FROM v_deliveries") == [("pending",)]
+
+
 def test_a_live_arrival_of_an_imported_study_is_delivered(bench, files):
     bench.receive(files[:1], BACKGROUND)
     bench.pretend(*bench.enqueue(), selection="same")
@@ -144,6 +152,15 @@ def test_a_reanalysis_displaces_an_accepted_result_only_if_asked(asked, statuses
         job = jobs.reanalyse(session, 1, BACKGROUND | {"replace_reviewed": asked}, "administrator")
     bench.pretend(job, model="n")
     assert bench.statuses() == statuses
+
+
+def test_a_stray_instance_after_a_change_of_model_undoes_no_review(bench, files):
+    bench.receive(files[:1])
+    bench.pretend(*bench.enqueue(), selection="same")
+    bench.claim(accept(bench, 1, accepted=False))
+    bench.receive(files[1:2])
+    bench.pretend(*bench.enqueue(), selection="same", model="newer")
+    assert [row["review_state"] for row in bench.rows()] == ["rejected"]
 
 
 def test_no_reviewer_overwrites_what_they_have_not_seen(bench, files):

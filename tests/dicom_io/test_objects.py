@@ -180,7 +180,9 @@ def test_names_arrive_intact(character_set, name, scan, write):
 
 
 def test_a_site_can_have_every_phase(scan, write):
-    assert len(list(write(scan, seg_every_phase=True)[1].glob("seg_*.dcm"))) == 8
+    folder = write(scan, seg_every_phase=True, saliency_every_phase=True)[1]
+    assert [len(list(folder.glob(f"{kind}_*.dcm"))) for kind in ("seg", "saliency")] == [8, 8]
+    assert pydicom.dcmread(folder / "saliency_006.dcm").pixel_array.max() == 4095
 
 
 def test_a_structure_that_failed_its_checks_is_left_out(scan, write, analysis):

@@ -58,6 +58,11 @@ def basal_series_cut_in_its_headers(scan):
     scan.extra += [encoded(image)[:420] for image in scan.slices.pop(0)]
 
 
+def basal_object_cut_before_its_header(scan):
+    forms.enhanced_slices(scan)
+    scan.extra.append(encoded(scan.slices.pop(0)[0])[:150])
+
+
 def other_pixels_under_one_uid(scan):
     scan.extra += forms.inverted(forms.duplicate(scan, slice(4, 5))).images[:1]
 
@@ -94,6 +99,7 @@ CASES = {
     "cut in the header": (lambda s: replace_file(s, lambda f: f[:500]), "unreadable_image"),
     "garbled stream": (garbled_stream, "unreadable_image"),
     "basal series cut": (basal_series_cut_in_its_headers, "unreadable_image"),
+    "basal object cut": (basal_object_cut_before_its_header, "unreadable_image"),
     "two patients": (lambda s: Scan(s.slices[5:]).update(PatientID="OTHER"), "mixed_studies"),
     "two names, one id": (lambda s: Scan(s.slices[5:]).update(PatientName="B"), "mixed_studies"),
     "two studies": (

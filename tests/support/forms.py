@@ -215,6 +215,45 @@ def a_slice_acquired_again_in_its_series(scan):
 
 
 @identical
+def a_slice_acquired_again_at_once(scan):
+    scan.extra += (
+        inverted(duplicate(scan, slice(2, 3))).as_series(1, AcquisitionDateTime=None).images
+    )
+    scan.as_series(2).update(AcquisitionDateTime=None, AcquisitionTime=None)
+    for number, loop in zip([1, 2, 4, *range(5, 99)], scan.slices, strict=False):
+        Scan([loop]).update(SeriesInstanceUID=uid.generate_uid(), SeriesNumber=number)
+    Scan([scan.extra]).update(SeriesNumber=3, AcquisitionTime=None)
+
+
+@identical
+def most_of_the_stack_acquired_again(scan):
+    scan.extra += duplicate(scan, slice(1, None, 2)).as_series(2).images
+    scan.extra += duplicate(scan, slice(1, None)).as_series(3).images
+    inverted(Scan(scan.as_series(1).slices[1:]))
+
+
+@identical
+def numbered_from_the_middle_of_the_beat(scan):
+    for loop in scan.slices:
+        for phase, image in enumerate(loop):
+            image.InstanceNumber = (phase - 3) % len(loop)
+    scan.update(CardiacNumberOfImages=None)
+
+
+@identical
+def at_rest_in_a_stress_exam(scan):
+    stress = faster(inverted(duplicate(scan)), 0.9).update(ProtocolName="CARDIAC STRESS")
+    scan.extra += stress.as_series(2, SeriesDescription="SAX stress").images
+    scan.as_series(1, ProtocolName="CARDIAC STRESS", SeriesDescription="SAX rest")
+
+
+@identical
+def after_three_slower_slices_of_another_protocol(scan):
+    scan.extra += faster(duplicate(scan, slice(3, 6)), 1.3).as_series(1, ProtocolName="plan").images
+    scan.as_series(2)
+
+
+@identical
 def the_stack_acquired_again(scan):
     scan.extra += inverted(duplicate(scan)).as_series(1).images
     scan.as_series(2)

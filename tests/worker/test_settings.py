@@ -38,6 +38,7 @@ def test_a_variable_overrides_one_key_of_a_file_saved_on_windows(tmp_path, monke
         ("[web]\nhost = '0.0.0.0'", "needs web.tls or web.tls_proxy"),
         ("[[destinations]]\nae_title = 'A'\nhost = 'h'", "destinations.0.port"),
         ("database_url = 'mysql://u:secret@h/d'", "database_url: it must start with"),
+        ("broker_url = 'redis://:secret/x@h'", "percent-encode"),
         ("port = = 3", "cannot be read as TOML"),
     ],
 )

@@ -124,14 +124,19 @@ def erase(
     patient_id: str,
     issuer: Annotated[str | None, typer.Option(help="Needed if several use this id.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    even_if_unsent: Annotated[
+        bool, typer.Option("--even-if-unsent", help="Cancel decisions that the PACS still awaits.")
+    ] = False,
     config: Config = None,
 ) -> None:
     """Erase one patient's images and identity for good. The audit chain stays valid."""
-    from db import studies
+    from db import reviews, studies
 
     site = site_from(config)
     with site.database.read() as session:
         found = studies.patient_studies(session, patient_id, issuer)
+        if not even_if_unsent:
+            reviews.check_none_is_unsent(session, [study.id for study in found])
     print_table(
         ["Name", "Born", "Study date", "Accession"],
         [(s.patient_name, s.birth_date, s.study_date, s.accession) for s in found],

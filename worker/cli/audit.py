@@ -178,7 +178,10 @@ def verify(
     if found:
         raise Failure(f"{found} problem(s).")
     with site.database.read() as session:
-        console.print(f"Intact. The chain's head is {chain.head(session)}")
+        reached = chain.head(session)
+    if reached.startswith("0:"):
+        raise Failure("The audit log is empty. Check --config and CINEBEAT_DATABASE_URL.")
+    console.print(f"Intact. The chain's head is {reached}")
 
 
 @app.command()

@@ -20,12 +20,12 @@ def predict(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None
         job = session.get_one(Job, lease.job_id)
         overtaken = job.generation < session.get_one(Study, job.study_id).generation
         recipe = recipe_of(session, job)
-        replaces = outbox.last_posted_report(session, job.study_id)
+        replaces = outbox.reports_to_replace(session, job.study_id)
         edition = Edition(
             software=__version__,
             model=models.folder.id,
             revision=predictions.next_revision(session, job.study_id),
-            replaces=as_written(replaces) if replaces else None,
+            replaces=tuple(map(as_written, replaces)),
             corrected=job.kind == "correct",
         )
     if job.kind == "analyse" and overtaken and not job.request:
@@ -34,8 +34,8 @@ def predict(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None
     recipe.read(run, site.store)
     selection, used = run.selection(), [path.name for path in run.study.used_paths]
     with site.database.read() as session:
-        unchanged = predictions.adds_nothing(session, job.study_id, selection, edition.model)
-    if job.kind == "analyse" and unchanged:
+        unchanged = predictions.adds_nothing(session, job, selection, edition.model)
+    if unchanged:
         return _finish(site, lease, used)
     recipe.measure(run, site.store)
     run.write(folder)

@@ -35,7 +35,7 @@ def report(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None:
         prediction = session.get_one(Prediction, job.request["prediction"])
         document = session.get_one(Document, prediction.id)
         review = session.get_one(Review, job.request["review"]) if job.kind == "review" else None
-        replaces = outbox.last_posted_report(session, job.study_id)
+        replaces = outbox.reports_to_replace(session, job.study_id)
         recipe = recipe_of(session, session.get_one(Job, prediction.id))
         outputs = outbox.latest_outputs(session, prediction.id)
         overlays = overlays_hash(session, prediction.id)
@@ -43,7 +43,7 @@ def report(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None:
         software=prediction.software,
         model=prediction.model,
         revision=prediction.revision,
-        replaces=as_written(replaces) if replaces else None,
+        replaces=tuple(map(as_written, replaces)),
         review=_signed(review, site.settings.report.organisation) if review else None,
         corrected=prediction.corrects is not None,
     )

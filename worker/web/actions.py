@@ -97,10 +97,17 @@ def erase(
         study = session.get_one(Study, job.study_id) if job else None
         if study is None or study.erased or study.patient_id != patient_id:
             raise HTTPException(422, "Type this patient's id, exactly, to erase their studies.")
-        found = (
+        same_id = (
             studies.patient_studies(session, patient_id, study.issuer) if patient_id else [study]
         )
-    for each in found:
+        person = study.patient_name, study.birth_date
+        if any((other.patient_name, other.birth_date) != person for other in same_id):
+            raise HTTPException(
+                409,
+                "Studies with this id differ in name or birth date. `cinebeat erase` lists them.",
+            )
+        reviews.check_none_is_unsent(session, [each.id for each in same_id])
+    for each in same_id:
         with site.database.write() as session:
             studies.erase(session, each.id, login.name, site.store.unlink)
     site.database.scrub()

@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from functools import partial
 
 import numpy as np
 import pytest
@@ -141,6 +142,25 @@ def test_a_rejection_withdraws_the_result(bench, scan, pacs, clients):
     assert client.post("/results/1/resend").status_code == 303
     bench.deliver()
     assert pacs.raw[8:] == pacs.raw[6:8]
+
+
+def test_neither_a_correction_nor_erasure_cancels_an_unsent_withdrawal(bench, scan, pacs, clients):
+    bench.process(scan.files())
+    by_role, pacs.answer = clients(bench.site), lambda *_: 0xA700
+    decide(bench, by_role["reviewer"], 1, "reject", comment="Wrong contours.")
+    body = {"changes": {"es_phase": 2}, "seen_review": 1}
+    assert by_role["reviewer"].post("/results/1/corrections", json=body).status_code == 200
+    bench.process([])
+    erase = partial(
+        by_role["administrator"].post, "/results/1/erase", data={"patient_id": "SYNTHETIC"}
+    )
+    assert erase().status_code == 409
+    pacs.answer = lambda *_: 0
+    bench.deliver()
+    assert "withdrawn" in pacs.reports[-1].SeriesDescription
+    assert erase().status_code == 303
+    assert "Erased study" in by_role["auditor"].get("/results/1").text
+    assert bench.problems() == []
 
 
 def test_a_site_can_hold_results_until_they_are_accepted(tmp_path, scan, pacs, clients):

@@ -4,6 +4,7 @@ import { Player } from "./player.js";
 
 const data = document.getElementById("result").dataset;
 const url = `/results/${data.id}`;
+const series = document.getElementById("series");
 const keys = { w: () => location.assign("/") };
 
 function complain(form, message) {
@@ -30,15 +31,22 @@ function startEditing(player, form) {
   recomputeOnSubmit(form, () => editor.changes());
   // Otherwise a reviewer could sign the machine's numbers believing them corrected.
   decision.addEventListener("submit", (event) => {
-    if (editor.hasChanges && event.submitter.value === "accept") {
+    const reticked = [...series.querySelectorAll("input")].some((box) => box.checked !== box.defaultChecked);
+    if ((editor.hasChanges || reticked) && event.submitter.value === "accept") {
       event.preventDefault();
       complain(decision, "Recompute or undo your corrections first.");
     }
   });
+  series.addEventListener("submit", (event) => {
+    if (editor.hasChanges) {
+      event.preventDefault();
+      event.stopImmediatePropagation();
+      complain(series, "Other series would discard your corrections. Recompute or undo them first.");
+    }
+  }, { capture: true });
   Object.assign(keys, { z: () => editor.undo(), a: () => decision.comment.focus() });
 }
 
-const series = document.getElementById("series");
 recomputeOnSubmit(series, () => (
   { series: [...series.querySelectorAll(":checked")].map((box) => Number(box.value)) }
 ));
