@@ -16,6 +16,7 @@ Labels = NDArray[np.uint8]
 FULL_CYCLE_PHASES = 8
 """With fewer phases than this, neighbouring phases say little about each other."""
 MAX_VALVE_TRAVEL_MM = 22.0
+RV_VALVE_OFFSET_MM = 10.0
 CERTAIN_DOUBT = 0.075
 ATRIAL_DOUBT = 0.2
 APICAL_DOUBT = 0.15
@@ -87,7 +88,8 @@ class _Beat:
 
 
 def _beat(cavity: NDArray[np.int64]) -> _Beat:
-    (present,) = cavity.max(0).nonzero()
+    usual = np.quantile(cavity, 0.75, axis=0)
+    (present,) = (usual >= 0.15 * usual.max()).nonzero()
     top = int(present[0] + 0.35 * len(present))
     volume = cavity[:, top:].sum(1)
     swing = max(int(np.ptp(volume)), 1)
@@ -179,6 +181,9 @@ def settle_base(
     if len(labels) < FULL_CYCLE_PHASES:
         return
     for index in range(first, beat.top):
-        images = labels[:, index]
-        _fade(images, (MYOCARDIUM, LV), beat, lateral)
+        _fade(labels[:, index], (MYOCARDIUM, LV), beat, lateral)
+    # The tricuspid valve lies nearer the apex than the mitral, and travels farther.
+    for images in labels[
+        :, first : beat.top + round(RV_VALVE_OFFSET_MM / slice_spacing_mm)
+    ].swapaxes(0, 1):
         _fade(images, (RV,), beat, ndimage.gaussian_filter((images == RV).mean(0), 3))

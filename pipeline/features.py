@@ -1,6 +1,8 @@
-"""The nine features of the cascade (Zheng 2019, Table 1)."""
+"""The features of the cascade (Zheng 2019, Table 1)."""
 
 from collections.abc import Mapping
+
+import numpy as np
 
 from pipeline.heart import Heart
 from pipeline.measurements import VOLUME_FEATURES
@@ -28,6 +30,8 @@ def lv_features(heart: Heart) -> dict[str, float]:
         "lv_ef": 1 - esv / edv,
         "myocardium_cavity_ratio": _cones_ml(heart, MYOCARDIUM)[0] / edv,
         "max_thickness": float(heart.ed_wall.thickness_mm.max()),
+        # Over the basal and mid segments: an infarct leaves some of them thin.
+        "es_thickness_spread": float(np.nanstd(heart.es_wall.segment_thickness_mm()[:12])),
     }
 
 

@@ -217,8 +217,9 @@ FEATURES = {
     "max_thickness": "Maximal wall thickness",
     "rmd": "Radius motion disparity",
     "tmd": "Thickness motion disparity",
+    "es_thickness_spread": "Spread of ES wall thickness",
 }
-"""Zheng 2019, Table 1. Volumes are cones, so they read lower than the clinical ones."""
+"""The nine of Zheng 2019, Table 1, and one more. Volumes are cones, which read below the clinical ones."""
 VOLUME_FEATURES = ("rv_edv", "lv_esv")
 
 PATTERNS = {
@@ -237,7 +238,7 @@ SCOPE = "The cascade knows only five conditions. Its label is a suggested patter
 def feature_unit(feature: str, *, indexed: bool) -> str:
     if feature in VOLUME_FEATURES:
         return "ml/m2" if indexed else "ml"
-    return "mm" if feature == "max_thickness" else "1"
+    return "mm" if "thickness" in feature else "1"
 
 
 def describe(diagnosis: Diagnosis) -> str:

@@ -26,7 +26,7 @@ PAPER_STEPS: Steps = {
     "MINF": ("lv_ef",),
 }
 """Zheng 2019, Table 2."""
-STEPS = PAPER_STEPS
+STEPS: Steps = {**PAPER_STEPS, "DCM": (*PAPER_STEPS["DCM"], "es_thickness_spread")}
 INVERSE_REGULARISATION = 50
 
 
@@ -48,7 +48,8 @@ class Row:
 def feature_row(heart: Heart, patient: Patient, models: Models) -> Row | None:
     """Motion is taken over the cycle where it was recorded, and from ED to ES otherwise."""
     slices = tracked_slices(heart)
-    if patient.group not in PATTERNS or not slices or not heart.volume_ml(RV)[heart.ed_phase]:
+    measurable = slices and heart.es_wall.closed.any() and heart.volume_ml(RV)[heart.ed_phase]
+    if patient.group not in PATTERNS or not measurable:
         return None
     motion = cycle_motion_features(heart, patient, models) or motion_features(
         track(heart, slices, models), heart.ed_phase

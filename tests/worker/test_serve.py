@@ -89,6 +89,7 @@ def check_real_study(study, entry, site, pacs, folder):
 
     stored = next(output["sha256"] for output in outputs if output["name"] == overlays.NAME)
     labels = overlays.Overlays(site.site.store.path(stored)).whole_labels()
+    assert result["cine"]["trusted_labels"] == [1, 2, 3]
     assert (
         labels_by_dcmqi(folder / "0.dcm", assembled, folder / "dcmqi")
         == labels[result["cine"]["ed_phase"]]

@@ -126,7 +126,7 @@ def cascade(canvas: Canvas, box: Box, diagnosis: Diagnosis) -> None:
         heading = f"{position}. {step.label}: {step.probability:.0%}, {verdict}"
         canvas.text(box.left, y, heading, AMBER if step.matched else TEXT, size=18, bold=True)
         for term in step.terms:
-            y += 22
+            y += 20
             canvas.text(box.left + 24, y, FEATURES[term.feature], MUTED, size=17)
             value = feature_text(term.feature, term.value, indexed=diagnosis.indexed)
             canvas.text(axis - reach - 14, y, value, size=17, anchor="rm")
