@@ -1,5 +1,6 @@
 """The pages and exports with 100,000 made-up predictions, and a real study's first image."""
 
+import json
 import random
 import tracemalloc
 from contextlib import ExitStack
@@ -8,7 +9,8 @@ from typing import Any
 
 import httpx2
 from playwright.sync_api import sync_playwright
-from sqlalchemy import insert, text
+from sqlalchemy import Table, insert, text
+from sqlalchemy.orm import Session
 
 from benchmarks.timing import Options, say, seconds
 from db import queries, tables, users
@@ -54,7 +56,13 @@ def _rows(
             "search_name": f"name{number}",
             "study_date": f"{at:%Y%m%d}",
         },
-        **{"generation": 1, "queued_generation": 1, "last_arrival": at, "request": {}},
+        **{
+            "generation": 1,
+            "queued_generation": 1,
+            "erased": False,
+            "last_arrival": at,
+            "request": {},
+        },
     }
     job = own | {
         **{
@@ -65,7 +73,11 @@ def _rows(
             "priority": 1,
             "not_before": at,
         },
-        **{"status": "refused" if number % 40 == 0 else "analysed", "attempts_left": 0},
+        **{
+            "status": "refused" if number % 40 == 0 else "analysed",
+            "attempts_left": 0,
+            "attempt": 1,
+        },
         "attention": rng.randrange(20, 28) if state == "unreviewed" else 0,
     }
     prediction = own | {
@@ -91,6 +103,19 @@ def _rows(
     }
 
 
+def _insert(session: Session, table: Table, rows: list[dict[str, Any]]) -> None:
+    connection = session.connection()
+    if connection.dialect.name == "sqlite":
+        connection.execute(insert(table), rows)
+        return
+    statement = f"COPY {table.name} ({', '.join(rows[0])}) FROM STDIN"
+    with connection.connection.cursor().copy(statement) as copy:
+        for row in rows:
+            copy.write_row(
+                [json.dumps(v) if isinstance(v, dict | list) else v for v in row.values()]
+            )
+
+
 def _fill(site: Installation) -> None:
     rng, database = random.Random(0), site.site.database
     with database.read() as session:
@@ -101,9 +126,7 @@ def _fill(site: Installation) -> None:
         batch = [_rows(n, result, rng) for n in range(start, min(start + 5000, COUNT + 1))]
         with database.write() as session:
             for table in batch[0]:
-                session.execute(
-                    insert(table.__table__), [row for rows in batch for row in rows[table]]
-                )
+                _insert(session, table.__table__, [row for rows in batch for row in rows[table]])
     with database.write() as session:
         users.add_user(session, "reviewer", "reviewer", hash_password(PASSWORD), "benchmark")
         session.execute(text("ANALYZE"))

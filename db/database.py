@@ -1,19 +1,30 @@
 """Connections, transactions and the clock."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, DateTime, create_engine, event, inspect, text
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    DateTime,
+    create_engine,
+    event,
+    inspect,
+    literal_column,
+    select,
+    text,
+)
 from sqlalchemy.orm import Session
 
 SCHEMA_REVISION = "0001"
 MIGRATION_LOCK = 0x63696E65
 _CLOCKS = {
-    "sqlite": "SELECT strftime('%Y-%m-%d %H:%M:%f000', 'now') AS now",
-    "postgresql": "SELECT timezone('utc', clock_timestamp()) AS now",
+    "sqlite": "strftime('%Y-%m-%d %H:%M:%f000', 'now')",
+    "postgresql": "timezone('utc', clock_timestamp())",
 }
 
 
@@ -51,6 +62,8 @@ class Database:
         if sqlite:
             event.listen(self.engine, "connect", _prepare_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
+        # SQLite has one writer, and makes the others poll with ever longer sleeps.
+        self._turn: AbstractContextManager[Any] = threading.Lock() if sqlite else nullcontext()
         self._writer = self.engine.execution_options(writes=True)
         snapshot = {} if sqlite else {"isolation_level": "REPEATABLE READ"}
         self._reader = self.engine.execution_options(**snapshot)
@@ -72,7 +85,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Locks are taken in one order: the study, its rows, then the head of the audit chain."""
-        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+        with self._turn, Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
     def scrub(self) -> None:
@@ -102,10 +115,14 @@ class Database:
             command.upgrade(alembic, "head")
 
 
-_NOW = {name: text(sql).columns(now=DateTime) for name, sql in _CLOCKS.items()}
+def clock(dialect: str) -> ColumnElement[datetime]:
+    return literal_column(_CLOCKS[dialect], DateTime)
+
+
+_NOW = {dialect: select(clock(dialect)) for dialect in _CLOCKS}
 
 
 def now(session: Session) -> datetime:
     """The database's clock, which all hosts agree on."""
-    moment: datetime = session.execute(_NOW[session.get_bind().dialect.name]).scalar_one()
-    return moment
+    connection = session.connection()
+    return connection.execute(_NOW[connection.dialect.name]).scalar_one()

@@ -93,10 +93,10 @@ def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
         bounds = [Measurement.key == limits.key]
         bounds += [] if limits.low is None else [Measurement.value >= limits.low]
         bounds += [] if limits.high is None else [Measurement.value <= limits.high]
-        yield exists().where(Measurement.prediction_id == Job.id, *bounds)
+        yield Job.id.in_(select(Measurement.prediction_id).where(*bounds))
 
 
-def _listing(by: Filter) -> Select[Any]:
+def _listing() -> Select[Any]:
     def value(key: str) -> Any:
         query = select(Measurement.value).where(Measurement.prediction_id == Job.id)
         return query.where(Measurement.key == key).scalar_subquery().label(key)
@@ -113,28 +113,37 @@ def _listing(by: Filter) -> Select[Any]:
         unsent.limit(1).scalar_subquery().label("delivery_error"),
     ]
     query = select(*columns).select_from(Job).join(Study, Study.id == Job.study_id)
-    return query.outerjoin(Prediction, Prediction.id == Job.id).where(*_conditions(by))
+    return query.outerjoin(Prediction, Prediction.id == Job.id)
 
 
-COLUMNS = list(_listing(Filter()).selected_columns.keys())
+COLUMNS = list(_listing().selected_columns.keys())
+
+
+def _page(session: Session, by: Filter, chosen: Select[int], *order: Any) -> list[Row]:
+    """Ids first, so that the columns are gathered for one page and not for every match."""
+    chosen = chosen.outerjoin(Study, Study.id == Job.study_id).outerjoin(
+        Prediction, Prediction.id == Job.id
+    )
+    ids = session.scalars(chosen.where(*_conditions(by)).order_by(*order)).all()
+    return list(
+        map(dict, session.execute(_listing().where(Job.id.in_(ids)).order_by(*order)).mappings())
+    )
 
 
 def audit_rows(
-    session: Session, by: Filter, *, limit: int | None = None, before: int | None = None
-) -> Iterator[Row]:
-    """Newest first, streamed. Jobs that only write objects are listed only if they failed."""
+    session: Session, by: Filter, *, limit: int = 1000, before: int | None = None
+) -> list[Row]:
+    """Newest first. Jobs that only write objects are listed only if they failed."""
     predicts = Job.kind.in_(["analyse", "correct"]) & (Job.status != "done")
-    query = _listing(by).where(predicts | (Job.status == "failed")).order_by(Job.id.desc())
-    if before is not None:
-        query = query.where(Job.id < before)
-    rows = session.execute(query.limit(limit).execution_options(yield_per=1000))
-    return map(dict, rows.mappings())
+    chosen = select(Job.id).where(predicts | (Job.status == "failed")).limit(limit)
+    return _page(
+        session, by, chosen if before is None else chosen.where(Job.id < before), Job.id.desc()
+    )
 
 
 def worklist(session: Session, by: Filter, *, limit: int, offset: int = 0) -> list[Row]:
-    query = _listing(by).where(Job.attention.is_not(None))
-    query = query.order_by(Job.attention.desc(), Job.id.desc()).limit(limit).offset(offset)
-    rows = list(map(dict, session.execute(query).mappings()))
+    chosen = select(Job.id).where(Job.attention.is_not(None)).limit(limit).offset(offset)
+    rows = _page(session, by, chosen, Job.attention.desc(), Job.id.desc())
     documents = select(Document.prediction_id, Document.result)
     wanted = documents.where(Document.prediction_id.in_([row["id"] for row in rows]))
     results = {number: result for number, result in session.execute(wanted)}  # noqa: C416
@@ -194,7 +203,7 @@ def other_results(session: Session, study: Study) -> list[Row]:
         Study.id != study.id,
     )
     usable = Job.status == "analysed", Prediction.review_state != "rejected"
-    query = _listing(Filter()).where(*same, *usable).order_by(Study.study_date.desc())
+    query = _listing().where(*same, *usable).order_by(Study.study_date.desc())
     return list(map(dict, session.execute(query).mappings()))
 
 

@@ -1,24 +1,15 @@
-"""Records arriving instances, and forgets them again."""
+"""A study's instances: their order, their conflicts, their expiry and their erasure."""
 
-import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import and_, bindparam, exists, insert, or_, select, update
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import and_, exists, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from db import chain
 from db.database import Conflict, now
 from db.tables import Delivery, Document, Instance, Job, Output, Prediction, Review, Study
-
-MAX_IDENTITY_CHARACTERS = 320
-
-_BY_KEY = select(Study).where(Study.key == bindparam("key")).with_for_update()
-_KNOWN = select(Instance).where(
-    Instance.study_id == bindparam("study_id"), Instance.sha256 == bindparam("sha256")
-)
 
 
 def lock_study(session: Session, study_id: int) -> Study:
@@ -27,98 +18,6 @@ def lock_study(session: Session, study_id: int) -> Study:
 
 def search_form(name: str) -> str:
     return " ".join(name.replace("^", " ").replace(",", " ").casefold().split())
-
-
-def _storable(text: str) -> str:
-    return text.replace("\0", "")[:MAX_IDENTITY_CHARACTERS]
-
-
-def _locked_or_new(session: Session, identity: Mapping[str, str], request: dict[str, Any]) -> Study:
-    key = chain.digest(identity["study_uid"], identity["patient_id"])
-    if study := session.scalar(_BY_KEY, {"key": key}):
-        return study
-    dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
-    new = dialect.insert(Study).values(
-        key=key,
-        **dict.fromkeys((*chain.IDENTITY, "search_name"), ""),
-        salt=secrets.token_hex(16),
-        generation=0,
-        queued_generation=0,
-        last_arrival=now(session),
-        request=request,
-    )
-    session.execute(new.on_conflict_do_nothing())
-    return session.scalars(_BY_KEY, {"key": key}).one()
-
-
-def _is_awaited(session: Session, study: Study) -> bool:
-    """An import must not turn a live study, whose result the PACS awaits, into a silent one."""
-    unfinished = select(Job.request).where(
-        Job.study_id == study.id,
-        Job.kind == "analyse",
-        Job.status.in_(["queued", "running", "failed"]),
-    )
-    return {} in session.scalars(unfinished).all()
-
-
-def record_instance(
-    session: Session,
-    identity: Mapping[str, str],
-    *,
-    sha256: str,
-    sop_uid: str,
-    size: int,
-    sender: str,
-    request: dict[str, Any],
-) -> bool:
-    """Whether the content is new. A repeat raises no generation, but does restart the quiet time.
-
-    `request` is empty for a live arrival. The study stays locked, so its files cannot expire.
-    """
-    study = _locked_or_new(session, identity, request)
-    study.last_arrival = now(session)
-    known = session.scalar(_KNOWN, {"study_id": study.id, "sha256": sha256})
-    if known and known.deleted_at is None:
-        if study.request and not request:
-            study.generation, study.request = study.generation + 1, {}
-        return False
-    if not request or study.generation == study.queued_generation:
-        study.request = {} if request and _is_awaited(session, study) else request
-    study.generation += 1
-    details = {name: _storable(identity[name]) for name in chain.IDENTITY}
-    renamed = any(value and value != getattr(study, name) for name, value in details.items())
-    if renamed:
-        for name, value in details.items():
-            setattr(study, name, value or getattr(study, name))
-        study.search_name = search_form(study.patient_name)
-    if known:
-        known.deleted_at, known.received_at, known.generation = (
-            None,
-            study.last_arrival,
-            study.generation,
-        )
-    else:
-        session.execute(
-            insert(Instance),
-            {
-                "study_id": study.id,
-                "sha256": sha256,
-                "sop_uid": sop_uid,
-                "size": size,
-                "sender": _storable(sender),
-                "generation": study.generation,
-                "received_at": study.last_arrival,
-            },
-        )
-    if renamed:
-        chain.append(
-            session,
-            "identified",
-            _storable(sender),
-            study.id,
-            identity=chain.identity_digest(study),
-        )
-    return True
 
 
 def instance_hashes(session: Session, study_id: int) -> list[str]:

@@ -219,7 +219,7 @@ FEATURES = {
     "tmd": "Thickness motion disparity",
     "es_thickness_spread": "Spread of ES wall thickness",
 }
-"""The nine of Zheng 2019, Table 1, and one more. Volumes are cones, which read below the clinical ones."""
+"""Zheng 2019, Table 1, and one more. Volumes are cones, which read below the clinical ones."""
 VOLUME_FEATURES = ("rv_edv", "lv_esv")
 
 PATTERNS = {

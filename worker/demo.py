@@ -103,7 +103,7 @@ def _answers(service: Peer) -> bool:
 def _settled(site: Site) -> list[queries.Row]:
     """The results, once nothing is left to analyse or to deliver."""
     with site.database.read() as session:
-        state, rows = vitals.vitals(session), list(queries.audit_rows(session, queries.Filter()))
+        state, rows = vitals.vitals(session), queries.audit_rows(session, queries.Filter())
     busy = state.arriving or state.jobs["queued"] or state.jobs["running"] or state.undelivered
     return [] if busy else [row for row in rows if row["status"] != "superseded"]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from db import studies
+from db.arrivals import Arrival, record_instance
 from dicom_io.reading.files import is_own, open_dataset, read_identity
 from dicom_io.reading.header import DAMAGED, Header
 from dicom_io.receive import Status
@@ -36,15 +36,9 @@ def _keep(site: Site, data: bytes, sender: str, request: dict[str, Any]) -> Stat
             return Status.CANNOT_UNDERSTAND
         if is_own(header):
             return Status.SUCCESS
+        identity, sop_uid = asdict(read_identity(header)), header.uid("SOPInstanceUID")
+        arrival = Arrival(sha256=file.sha256, sop_uid=sop_uid, size=len(data), sender=sender)
         with site.database.write() as session:
-            studies.record_instance(
-                session,
-                asdict(read_identity(header)),
-                sha256=file.sha256,
-                sop_uid=header.uid("SOPInstanceUID"),
-                size=len(data),
-                sender=sender,
-                request=request,
-            )
+            record_instance(session, identity, arrival, request)
             site.store.admit(file)
     return Status.SUCCESS

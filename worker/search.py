@@ -39,7 +39,7 @@ def exported_rows(
     left = math.inf if limit is None else limit
     while left > 0:
         with site.database.read() as session:
-            rows = list(queries.audit_rows(session, by, limit=int(min(left, 1000)), before=before))
+            rows = queries.audit_rows(session, by, limit=int(min(left, 1000)), before=before)
         if not rows:
             return
         yield from rows

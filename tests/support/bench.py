@@ -111,7 +111,7 @@ class Bench:
 
     def rows(self, **by):
         with self.read() as session:
-            return list(queries.audit_rows(session, queries.Filter(**by)))
+            return queries.audit_rows(session, queries.Filter(**by))
 
     def statuses(self):
         return [row["status"] for row in reversed(self.rows())]

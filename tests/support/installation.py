@@ -80,7 +80,7 @@ class Installation:
 
     def rows(self):
         with self.site.database.read() as session:
-            return list(queries.audit_rows(session, queries.Filter()))
+            return queries.audit_rows(session, queries.Filter())
 
     def vitals(self):
         with self.site.database.read() as session:

@@ -1,7 +1,6 @@
 """The worklist, the audit page, and their JSON and CSV forms."""
 
 from datetime import date, datetime
-from itertools import islice
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -100,7 +99,7 @@ def worklist(request: Request, site: CurrentSite, login: Viewer, by: Searched) -
 def audit(request: Request, site: CurrentSite, login: Viewer, by: Searched) -> Response:
     with site.database.read() as session:
         found = queries.audit_rows(session, by.filter, limit=PAGE_ROWS + 1, before=by.before)
-        rows, rest = list(islice(found, PAGE_ROWS)), list(found)
+        rows, rest = found[:PAGE_ROWS], found[PAGE_ROWS:]
     search.record_search(site, "searched", login.name, by.filter, rows)
     more = request.url.include_query_params(before=rows[-1]["id"]).query if rest else None
     everything = request.url.remove_query_params("before").query
