@@ -1,6 +1,5 @@
 """Time and memory with ten times the voxels, each in a process of its own."""
 
-import contextlib
 import json
 import subprocess
 import time
@@ -25,8 +24,7 @@ def run(options: Options) -> None:
         peak_mb = 0.0
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None:
-                with contextlib.suppress(StopIteration):  # it has just ended
-                    peak_mb = memory_mb(process.pid, "VmHWM")
+                peak_mb = max(peak_mb, memory_mb(process.pid, "VmHWM"))
                 time.sleep(0.05)
         result = json.loads((options.folder / "out" / name / "result.json").read_text())
         say(

@@ -25,7 +25,7 @@ def family(pid: int) -> list[int]:
 
 def memory_mb(pid: int, field: str) -> float:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1000
+    return sum(int(line.split()[1]) for line in lines if line.startswith(field)) / 1000
 
 
 def _cpu_seconds(pids: list[int]) -> float:

@@ -3,7 +3,7 @@
 import random
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from tests.support.pacs import Pacs
 from tests.support.servers import Postgres, Redis, Server, storescu
 from tests.support.studies import SUBJECT, Scan
 
+SETUPS = {"embedded": ["serve"], "hospital": ["listen", "dispatch", "work", "work"]}
 SENDERS, MAX_TRIES = 8, 300
 TINY = Phantom(phases=8, slices=5, size=64, pixel_mm=2.6, slice_spacing_mm=20)
 
@@ -43,12 +44,22 @@ def _soak(
 ) -> None:
     rng, kills = random.Random(0), len(studies) // 4
     processes = [site.start(command) for command in commands]
+    ended: list[str] = []
+
+    def supervise() -> None:
+        """As systemd does. A process that starts while the database is away ends at once."""
+        for index, process in enumerate(processes):
+            if process.poll() is not None:
+                ended.append(commands[index])
+                processes[index] = site.start(commands[index], wait=False)
+
     with ThreadPoolExecutor(SENDERS) as pool:
         sending = [
             pool.submit(_send_until_acknowledged, site.port, folder) for folder in studies.values()
         ]
         for _ in range(kills):
             time.sleep(rng.uniform(0.3, 5))
+            supervise()
             victim = rng.randrange(len(commands) + len(servers))
             if victim < len(commands):
                 site.kill(processes[victim])
@@ -56,10 +67,13 @@ def _soak(
             else:
                 servers[victim - len(commands)].stop()
                 servers[victim - len(commands)].start()
+        while wait(sending, 1).not_done:
+            supervise()
         for future in sending:
             future.result()
     memory, deadline = {}, time.monotonic() + 3600
     while not site.is_idle() and time.monotonic() < deadline:
+        supervise()
         memory[len(pacs.reports)] = _worker_mb([process.pid for process in processes])
         time.sleep(1)
     current = Counter(row["study_uid"] for row in site.settle() if row["status"] == "analysed")
@@ -73,6 +87,8 @@ def _soak(
         f"  {len(studies)} studies, {kills} kills: {lost} lost, {doubled} duplicated; "
         f"{audit.stdout[:7]}"
     )
+    away = site.log.read_text().count("The database cannot be used")
+    say(f"  {len(ended)} process(es) ended by themselves, {away} for want of the database")
     calm = list(memory.items())[len(memory) // 5 :]
     if calm:
         say(
@@ -85,15 +101,12 @@ def _soak(
         )
 
 
-def run(options: Options) -> None:
+def run(options: Options, setups: dict[str, list[str]] = SETUPS) -> None:
     scan, studies = Scan.of_cine(TINY.cine(SUBJECT)), {}
     for _ in range(options.studies or 200):
         uid = scan.as_study().images[0].StudyInstanceUID
         studies[uid] = scan.write(options.folder / uid)
-    for name, commands in (
-        ("embedded", ["serve"]),
-        ("hospital", ["listen", "dispatch", "work", "work"]),
-    ):
+    for name, commands in setups.items():
         say(name)
         (options.folder / name).mkdir()
         with ExitStack() as stack:

@@ -105,7 +105,9 @@ def _check_coverage(heart: Heart) -> None:
     if heart.levels is not None:
         levels = heart.levels[heart.ed_phase, wall.slices[:2]]
         first_level = float(np.nan_to_num(levels).mean()) - 1 / len(wall.slices)
-    if any(slenderness < length and first_level > level for length, level in BASE_IS_MISSING):
+    # A stub that narrows from its very first slice is an apex, whatever the segmenter reads.
+    stub = slenderness * cavity.mean() / cavity.max() < 0.5 and cavity[1:].max() < 0.9 * cavity[0]
+    if stub or any(slenderness < most and first_level > least for most, least in BASE_IS_MISSING):
         raise Refusal(
             "base_missing",
             f"The stack shows {length_mm:.0f} mm of the LV and starts well below the valves. "

@@ -21,6 +21,7 @@ OPEN_WALL_MM = 1.5
 """A ray that crosses less muscle than this has left through a gap in the ring."""
 MIN_CAVITY_MM2 = 30.0
 RV_CONTACT_MM = (1.5, 3.0, 4.5, 6.0)
+SLANTED_RADIUS = 0.6
 TYPICAL_INSERTION = np.pi / 3
 
 
@@ -106,10 +107,11 @@ class Wall:
         return np.searchsorted([septum, np.pi, np.pi + septum], turned, side="right")
 
     def segment_thickness_mm(self) -> Floats:
-        """The last slice is left out when others remain: it cuts the apical wall at a slant."""
-        segments = self.ray_segments.copy()
-        if (self.thirds == 2).sum() > 1:
-            segments[-1] = -1
+        """Narrow slices near the tip cut the wall at a slant. They count only if no other does."""
+        radii = self.inner_mm.mean(1)
+        slanted = (self.thirds == 2) & (radii < SLANTED_RADIUS * radii.max())
+        slanted[(self.thirds == 2).argmax()] = False
+        segments = np.where(slanted[:, None], -1, self.ray_segments)
         return segment_means(self.thickness_mm, segments)
 
     def thickest_mm(self) -> float:

@@ -45,5 +45,6 @@ def start_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for package in ("worker", "dicom_io"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -53,6 +53,7 @@ def check_device(name: str) -> None:
 
 def work(settings: Settings, *, supervised: bool) -> None:
     """A supervised worker does not outlive the process that started it."""
+    start_logging()
     if supervised:
         set_pdeathsig(signal.SIGKILL)
     ModelFolder(settings.model_dir).verify()
@@ -81,8 +82,6 @@ def work(settings: Settings, *, supervised: bool) -> None:
     app.task(name=TASK)(run_job)
     signals.worker_process_init.connect(load_models, weak=False)
     signals.setup_logging.connect(keep_our_logging, weak=False)
-    # Celery's warning about root is about pickle, which this worker does not accept.
-    os.environ["C_FORCE_ROOT"] = "1"
     worker = app.Worker(
         pool="prefork",
         concurrency=1,

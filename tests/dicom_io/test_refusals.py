@@ -6,7 +6,7 @@ from pydicom import uid
 
 from dicom_io.reading import files
 from dicom_io.reading.assemble import Study
-from pipeline.types import Refusal
+from pipeline.types import Refusal, check_size
 from tests.support import forms
 from tests.support.studies import Scan, assemble, encoded
 from worker.folders import files_under
@@ -153,3 +153,13 @@ def test_a_deflated_file_may_not_inflate_without_limit(scan, tmp_path, monkeypat
 def test_a_study_of_other_things_holds_no_cine(data):
     with pytest.raises(Refusal, match="no_cine"):
         assemble(data / "dicom" / "not-cine")
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [((129, 10, 64, 64), "129 phases"), ((100, 40, 512, 512), "pixels in all")],
+)
+def test_the_other_size_limits(shape, cause):
+    check_size((128, 64, 128, 128), (1, 1))
+    with pytest.raises(Refusal, match=cause):
+        check_size(shape, (1, 1))

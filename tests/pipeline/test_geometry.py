@@ -134,7 +134,7 @@ def beating():
 def settled(labels):
     lateral = np.indices(labels.shape[2:])[1].astype(float)
     settle_base(
-        labels, np.zeros(labels.shape[:2], np.float32), slice_spacing_mm=10, lateral=lateral
+        labels, np.full(labels.shape[:2], 0.1, np.float32), slice_spacing_mm=10, lateral=lateral
     )
     return labels
 
