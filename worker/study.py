@@ -148,13 +148,11 @@ class Run:
         """By phase. ED and ES keep the maps that their dispersion was measured on."""
         if analysis.saliency is None:
             return {}
-        cycle = (
-            saliency_of_cycle(cine, analysis, self.models)
-            if self.report.saliency_every_phase
-            else []
-        )
+        maps: dict[int, NDArray[np.float32]] = {}
+        if self.report.saliency_every_phase:
+            maps.update(enumerate(saliency_of_cycle(cine, analysis, self.models)))
         extremes = zip((analysis.ed_phase, analysis.es_phase), analysis.saliency, strict=True)
-        return dict(enumerate(cycle)) | dict(extremes)
+        return maps | dict(extremes)
 
     def _draw(self, cine: Cine, analysis: Analysis) -> Image.Image:
         with self.stopwatch.stage("summary"):
