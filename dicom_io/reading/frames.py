@@ -188,12 +188,16 @@ def read_instance(path: Path) -> Instance:
     )
     sop_uid = header.uid("SOPInstanceUID") or meta.uid("MediaStorageSOPInstanceUID")
     place = (header.text(k) for k in ("InstanceNumber", "ImagePositionPatient", "TriggerTime"))
+    # A file that is cut inside its SOPClassUID must not pass for another kind of object.
+    sop_class, announced = header.uid("SOPClassUID"), meta.uid("MediaStorageSOPClassUID")
+    if not sop_class or (announced.startswith(sop_class) and "PixelData" not in dataset):
+        sop_class = announced
     return Instance(
         path=path,
         dataset=dataset,
         header=header,
         syntax=meta.uid("TransferSyntaxUID"),
-        sop_class=header.uid("SOPClassUID") or meta.uid("MediaStorageSOPClassUID"),
+        sop_class=sop_class,
         sop_uid=sop_uid or uid_from(series_uid, *place),
         series=Series(
             uid=series_uid, number=None if number is None else int(number), description=description
