@@ -10,7 +10,7 @@ from tests.support.installation import Installation, cinebeat
 from tests.support.pacs import Pacs
 from tests.support.servers import storescu, wait_until
 from tests.support.studies import SUBJECT, Scan
-from worker.intake import take_in
+from worker.intake import Intake
 
 QUIET_SECONDS = 2
 
@@ -75,7 +75,7 @@ def run(options: Options) -> None:
         site.kill(service)
         for _ in range(count):
             for file in scan.as_study().files():
-                take_in(site.site, file, "BENCHMARK")
+                Intake(site.site).take(file, "BENCHMARK")
         service = site.start("serve")
         site.wait(lambda: len(pacs.reports) == 5)
         pacs.raw.clear()

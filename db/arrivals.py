@@ -1,8 +1,9 @@
 """Records arriving instances. The study stays locked meanwhile, so its files cannot expire."""
 
 import secrets
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -13,56 +14,77 @@ from sqlalchemy.orm import Session
 from db import chain
 from db.database import clock, now
 from db.studies import search_form
-from db.tables import Instance, Job, Study
+from db.tables import Base, Instance, Job, Study
 
 MAX_IDENTITY_CHARACTERS = 320
+_KNOWN_BY = ("key", *chain.IDENTITY)
 _INSERTS: dict[str, Any] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Arrival:
+    identity: Mapping[str, str]
     sha256: str
     sop_uid: str
     size: int
     sender: str
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("sha256", "sop_uid", "size", "sender")}
 
-def record_instance(
-    session: Session, identity: Mapping[str, str], arrival: Arrival, request: dict[str, Any]
-) -> None:
+    @property
+    def study_key(self) -> str:
+        return chain.digest(self.identity["study_uid"], self.identity["patient_id"])
+
+    @property
+    def details(self) -> dict[str, str]:
+        limit = MAX_IDENTITY_CHARACTERS
+        return {name: self.identity[name].replace("\0", "")[:limit] for name in chain.IDENTITY}
+
+
+def record_instance(session: Session, arrival: Arrival, request: dict[str, Any]) -> None:
     """A repeat raises no generation, but restarts the quiet time. `request` is empty if live."""
-    key = chain.digest(identity["study_uid"], identity["patient_id"])
-    details = {n: identity[n].replace("\0", "")[:MAX_IDENTITY_CHARACTERS] for n in chain.IDENTITY}
-    if request or not _add_to_live_study(session, key, details, arrival):
-        _add(session, _locked_or_new(session, key, request), details, arrival, request)
+    _add(session, _locked_or_new(session, arrival.study_key, request), arrival, request)
 
 
 @cache
 def _usual_statements(dialect: str) -> tuple[Executable, ...]:
-    same = [getattr(Study, name) == bindparam(f"same_{name}") for name in ("key", *chain.IDENTITY)]
-    touch = update(Study).where(*same).values(last_arrival=clock(dialect))
+    studies, instances = (Base.metadata.tables[t.__tablename__] for t in (Study, Instance))
+    same = [studies.c[name] == bindparam(f"same_{name}") for name in _KNOWN_BY]
+    touch = update(studies).where(*same).values(last_arrival=clock(dialect))
     return (
-        touch.returning(Study.id, Study.generation, Study.last_arrival),
-        _INSERTS[dialect](Instance).on_conflict_do_nothing().returning(Instance.id),
-        update(Study).where(Study.id == bindparam("study_id")),
+        touch.returning(studies.c.id, studies.c.generation, studies.c.last_arrival),
+        _INSERTS[dialect](instances).on_conflict_do_nothing().returning(instances.c.id),
+        update(studies).where(studies.c.id == bindparam("study_id")),
     )
 
 
-def _add_to_live_study(
-    session: Session, key: str, details: dict[str, str], arrival: Arrival
-) -> bool:
-    """Nearly every arrival is new content for a known study, and needs no ORM objects."""
-    connection = session.connection()
+def record_usual(session: Session, arrivals: Iterable[Arrival]) -> set[Arrival]:
+    """Record the live arrivals that are new content for a known study, as nearly all are.
+
+    Returns those; the rest need `record_instance`. It takes no lock but those of the studies,
+    in one order, so it cannot deadlock.
+    """
+    connection, recorded = session.connection(), set()
     touch, add, advance = _usual_statements(connection.dialect.name)
-    same = {f"same_{name}": value for name, value in {"key": key, **details}.items()}
-    if (study := connection.execute(touch, same).one_or_none()) is None:
-        return False
-    place = {"study_id": study.id, "generation": study.generation + 1}
-    row = {**asdict(arrival), **place, "received_at": study.last_arrival}
-    if connection.scalar(add, row) is None:
-        return False
-    connection.execute(advance, {**place, "request": {}})
-    return True
+    groups: defaultdict[tuple[str, ...], list[Arrival]] = defaultdict(list)
+    for arrival in arrivals:
+        groups[arrival.study_key, *arrival.details.values()].append(arrival)
+    for known, group in sorted(groups.items()):
+        same = {f"same_{name}": value for name, value in zip(_KNOWN_BY, known, strict=True)}
+        if (study := connection.execute(touch, same).one_or_none()) is None:
+            continue
+        generation = study.generation
+        place = {"study_id": study.id, "received_at": study.last_arrival}
+        for arrival in group:
+            if connection.scalar(add, {**arrival.columns, **place, "generation": generation + 1}):
+                recorded.add(arrival)
+                generation += 1
+        if generation > study.generation:
+            changes = {"study_id": study.id, "generation": generation, "request": {}}
+            connection.execute(advance, changes)
+    return recorded
 
 
 def _locked_or_new(session: Session, key: str, request: dict[str, Any]) -> Study:
@@ -92,13 +114,8 @@ def _is_awaited(session: Session, study: Study) -> bool:
     return {} in session.scalars(unfinished).all()
 
 
-def _add(
-    session: Session,
-    study: Study,
-    details: dict[str, str],
-    arrival: Arrival,
-    request: dict[str, Any],
-) -> None:
+def _add(session: Session, study: Study, arrival: Arrival, request: dict[str, Any]) -> None:
+    details = arrival.details
     study.last_arrival = now(session)
     same = Instance.study_id == study.id, Instance.sha256 == arrival.sha256
     instance = session.scalar(select(Instance).where(*same))
@@ -109,7 +126,7 @@ def _add(
     if not request or study.generation == study.queued_generation:
         study.request = {} if request and _is_awaited(session, study) else request
     study.generation += 1
-    instance = instance or Instance(study_id=study.id, **asdict(arrival))
+    instance = instance or Instance(study_id=study.id, **arrival.columns)
     instance.generation, instance.received_at = study.generation, study.last_arrival
     instance.deleted_at = None
     session.add(instance)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import exists, func, select, update
+from sqlalchemy import bindparam, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from db import chain
@@ -76,21 +76,28 @@ def enqueue_quiet_study(session: Session, study_id: int, quiet: timedelta) -> No
         chain.append(session, "received", sender, study_id, instances=count, job=job.id)
 
 
-def _head_of_queue(session: Session, window: int) -> list[Job]:
-    query = select(Job).where(Job.status == "queued").order_by(Job.priority, Job.id).limit(window)
+_QUEUE = select(Job).where(Job.status == "queued").order_by(Job.priority, Job.id)
+_HEAD = _QUEUE.limit(bindparam("size"))
+_ANY_DUE = select(
+    exists().where(
+        Study.generation > Study.queued_generation, Study.last_arrival <= bindparam("quiet_since")
+    )
+    | exists().where(_HEAD.subquery().c.not_before <= bindparam("now"))
+)
+
+
+def any_due(session: Session, quiet: timedelta, window: int) -> bool:
+    """Whether a study is quiet or a job is to be published. Cheap enough to ask all the time."""
     moment = now(session)
-    return [job for job in session.scalars(query) if job.not_before <= moment]
-
-
-def any_to_publish(session: Session, window: int) -> bool:
-    return bool(_head_of_queue(session, window))
+    values = {"now": moment, "quiet_since": moment - quiet, "size": window}
+    return bool(session.connection().scalar(_ANY_DUE, values))
 
 
 def take_for_publishing(session: Session, window: int) -> list[int]:
     """Only the first `window` jobs reach the broker, so a new live study passes a backlog."""
     moment = now(session)
     taken: list[int] = []
-    for job in _head_of_queue(session, window):
+    for job in session.scalars(_HEAD, {"size": window}).all():
         soonest, latest = REPUBLISH_S
         wait = min(max((moment - job.created_at).total_seconds() / 4, soonest), latest)
         taken += session.scalars(

@@ -2,19 +2,25 @@
 
 import ipaddress
 import logging
+import select
 import socket
 import ssl
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
+from functools import cache, partial
+from typing import Any
 
 from pydicom import uid
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, build_context, evt
+from pynetdicom.association import Association
 from pynetdicom.events import Event
+from pynetdicom.presentation import PresentationContext
 from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ignore[attr-defined]
 
 from dicom_io.sockets import MAX_PDU_BYTES, quicken
+from dicom_io.storing import Status, Storing
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +41,10 @@ SYNTAXES = [*LOSSLESS, *(syntax for syntax in ALL_TRANSFER_SYNTAXES if syntax no
 """In order of preference, so that no sender is asked to compress with loss."""
 PERMANENT, BY_USER, CALLING_AE_UNKNOWN = 1, 1, 3
 SLACK_BYTES = 4 << 20
-
-
-class Status(IntEnum):
-    SUCCESS = 0x0000
-    OUT_OF_RESOURCES = 0xA700
-    CANNOT_UNDERSTAND = 0xC000
+READ_BYTES = 1 << 18
+"""More than a TLS record, so that nothing waits unseen inside the TLS layer."""
+ESTABLISHED, ASKED_TO_RELEASE = "Sta6", "Sta8"
+WAIT_SECONDS = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,21 +74,55 @@ class _Reader:
 
     def __init__(self, connection: socket.socket, limit: int) -> None:
         self.connection, self.limit, self.unanswered = connection, limit, 0
+        self._buffer = bytearray()
 
     def __call__(self, count: int) -> bytearray:
         self.unanswered += count
         if count > SLACK_BYTES or self.unanswered > self.limit + SLACK_BYTES:
             log.warning("closed a connection that sent more than listener.max_object_mb")
             raise OSError("too much data")
-        data, filled = bytearray(count), 0
-        while filled < count:
+        while len(self._buffer) < count:
             # A sender with Nagle's algorithm on would wait 40 ms for each delayed ACK.
             if hasattr(socket, "TCP_QUICKACK"):
                 self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-            if not (received := self.connection.recv_into(memoryview(data)[filled:])):
-                return data[:filled]
-            filled += received
+            if not (received := self.connection.recv(READ_BYTES)):
+                break
+            self._buffer += received
+        data = self._buffer[:count]
+        del self._buffer[:count]
         return data
+
+    def has_data(self, wait_seconds: float) -> bool:
+        if self._buffer or self.connection.fileno() < 0:
+            return bool(self._buffer)
+        return bool(select.select([self.connection], [], [], wait_seconds)[0])
+
+
+@cache
+def _context(sop_class: str) -> PresentationContext:
+    """Senders offer dozens of classes, and pynetdicom validates each syntax of each anew."""
+    return build_context(sop_class, SYNTAXES)
+
+
+def _wait_without_polling(association: Association, reader: _Reader) -> None:
+    """Both of an association's threads would wake every millisecond, and hold up the others."""
+    dul, dimse, ending = association.dul, association.dimse, threading.Event()
+    read, next_message = dul._is_transport_event, dimse.get_msg
+
+    def read_when_ready() -> bool:
+        if dul.state_machine.current_state == ASKED_TO_RELEASE:
+            ending.set()
+        waits = dul.state_machine.current_state == ESTABLISHED and dul.event_queue.empty()
+        if not reader.has_data(WAIT_SECONDS if waits else 0):
+            return read()
+        dul._read_pdu_data()
+        return True
+
+    def next_message_later(block: bool = False) -> Any:
+        ending.wait(WAIT_SECONDS)
+        return next_message(block)
+
+    dul._is_transport_event, dimse.get_msg = read_when_ready, next_message_later  # type: ignore[method-assign]
 
 
 class Listener:
@@ -100,7 +138,6 @@ class Listener:
         handlers: list[evt.EventHandlerType] = [
             (evt.EVT_CONN_OPEN, self._on_open),
             (evt.EVT_REQUESTED, self._on_request),
-            (evt.EVT_C_STORE, self._on_store),
         ]
         self._server = self._ae.start_server(
             (door.host, door.port), block=False, ssl_context=door.tls, evt_handlers=handlers
@@ -115,10 +152,13 @@ class Listener:
 
     def _on_open(self, event: Event) -> None:
         quicken(event)
-        connection = event.assoc.dul.socket
+        association, connection = event.assoc, event.assoc.dul.socket
         if connection and connection.socket:
             connection.socket.settimeout(self._ae.network_timeout)
-            connection.recv = _Reader(connection.socket, self._door.max_object_bytes)  # type: ignore[method-assign,assignment]
+            reader = _Reader(connection.socket, self._door.max_object_bytes)
+            storing = Storing(association, partial(self._store, association, reader))
+            connection.recv, association.dimse.receive_primitive = reader, storing  # type: ignore[method-assign,assignment]
+            _wait_without_polling(association, reader)
 
     def _on_request(self, event: Event) -> None:
         association = event.assoc
@@ -132,15 +172,11 @@ class Listener:
             return
         asked = {context.abstract_syntax for context in association.requestor.requested_contexts}
         stored = [c for c in asked if c and uid_to_service_class(c) is StorageServiceClass]
-        contexts = [build_context(sop_class, SYNTAXES) for sop_class in stored]
-        association.acceptor.supported_contexts = [build_context(Verification), *contexts]
+        association.acceptor.supported_contexts = list(map(_context, [Verification, *stored]))
 
-    def _on_store(self, event: Event) -> int:
-        connection = event.assoc.dul.socket
-        if connection and isinstance(reader := connection.recv, _Reader):
-            reader.unanswered = 0
-        data = event.encoded_dataset()
+    def _store(self, association: Association, reader: _Reader, data: bytes) -> Status:
+        reader.unanswered = 0
         if len(data) > self._door.max_object_bytes:
             log.warning("refused an object larger than listener.max_object_mb")
             return Status.OUT_OF_RESOURCES
-        return int(self._keep(data, event.assoc.requestor.ae_title))
+        return self._keep(data, association.requestor.ae_title)

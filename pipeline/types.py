@@ -1,11 +1,16 @@
-"""The values that travel between packages. Free of torch."""
+"""The values that travel between packages. Free of torch, and quick to import."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from statistics import median
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 RV, MYOCARDIUM, LV = 1, 2, 3
 """Label values, as in ACDC. Papillary muscles belong to the cavities."""
@@ -110,7 +115,7 @@ class Cine:
 
     @property
     def slice_spacing_mm(self) -> float:
-        return float(np.median(np.diff(self.slice_positions_mm)))
+        return float(median(self.slice_positions_mm[1:] - self.slice_positions_mm[:-1]))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ from typing import Any
 
 from db.chain import digest
 from dicom_io.reading.files import looks_like_dicom
-from dicom_io.receive import Status
-from worker.intake import take_in
+from dicom_io.storing import Status
+from worker.intake import Intake
 from worker.site import Site
 
 
@@ -43,7 +43,7 @@ def _import_file(site: Site, path: Path, request: dict[str, Any], actor: str) ->
         data = path.read_bytes()
     except OSError:
         return "unreadable"
-    status = take_in(site, data, actor, request)
+    status = Intake(site).take(data, actor, request)
     if status is Status.OUT_OF_RESOURCES:
         raise OSError("the disk is nearly full or the database is away; run it again to resume")
     return "imported" if status is Status.SUCCESS else "unreadable"

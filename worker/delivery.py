@@ -13,7 +13,7 @@ from worker.ticker import Ticker
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.2
+TICK_SECONDS = 0.1
 
 
 def peer_of(destination: Destination, settings: Settings) -> Peer:

@@ -17,8 +17,9 @@ from pynetdicom import build_context
 
 from db import queries, users, vitals
 from dicom_io.reading.files import looks_like_dicom
-from dicom_io.receive import Door, Listener, Status
+from dicom_io.receive import Door, Listener
 from dicom_io.send import Peer, Rejected, Unreachable, connect, echo
+from dicom_io.storing import Status
 from dicom_io.synthetic import write_cine
 from pipeline.phantom import Phantom
 from pipeline.types import Subject

@@ -12,7 +12,7 @@ from worker.site import Site
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.2
+TICK_SECONDS = 0.1
 PATROL_SECONDS = 2.0
 HOUSEKEEPING_SECONDS = 3600
 DAY_SECONDS = 86400
@@ -34,16 +34,16 @@ class Dispatcher:
 
     def dispatch(self) -> None:
         with self._database.read() as session:
+            if not jobs.any_due(session, self._quiet, self._window):
+                return
             quiet = jobs.quiet_studies(session, self._quiet)
-            due = jobs.any_to_publish(session, self._window)
         for study_id in quiet:
             with self._database.write() as session:
                 jobs.enqueue_quiet_study(session, study_id, self._quiet)
-        if quiet or due:
-            with self._database.write() as session:
-                job_ids = jobs.take_for_publishing(session, self._window)
-            for job_id in job_ids:
-                self._app.send_task(TASK, [job_id])
+        with self._database.write() as session:
+            job_ids = jobs.take_for_publishing(session, self._window)
+        for job_id in job_ids:
+            self._app.send_task(TASK, [job_id])
 
     def patrol(self) -> None:
         """Take jobs back from dead workers, and report refusals that nothing has mended."""

@@ -7,14 +7,13 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 
 from db.vitals import BEAT
 from dicom_io.receive import Door, Listener
 from dicom_io.sockets import server_context
 from worker import delivery, dispatcher
-from worker.intake import take_in
+from worker.intake import Intake
 from worker.settings import ConfigError
 from worker.site import Site
 from worker.ticker import Ticker
@@ -42,7 +41,7 @@ def listening(site: Site) -> Iterator[None]:
         tls=server_context(**config.tls.model_dump()) if config.tls else None,
     )
     try:
-        listener = Listener(door, partial(take_in, site))
+        listener = Listener(door, Intake(site).take)
     except OSError as error:
         raise ConfigError(f"listener: cannot use {config.host}:{config.port} ({error})") from error
     log.info("listening as %s on %s:%d", config.ae_title, config.host, config.port)

@@ -60,26 +60,30 @@ class Store:
 
     @contextmanager
     def stage(self, data: bytes) -> Iterator[Staged]:
-        with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as file:
-            try:
+        descriptor, name = tempfile.mkstemp(dir=self._scratch)
+        path = Path(name)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
                 file.write(data)
                 file.flush()
-                os.fsync(file.fileno())
-                yield Staged(Path(file.name), hashlib.sha256(data).hexdigest())
-            finally:
-                Path(file.name).unlink(missing_ok=True)
+                os.fsync(descriptor)
+            yield Staged(path, hashlib.sha256(data).hexdigest())
+        finally:
+            path.unlink(missing_ok=True)
 
     @contextmanager
     def workspace(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             yield Path(folder)
 
-    def admit(self, file: Staged) -> None:
-        """Call it in the transaction that refers to the file, so that no file is left unowned."""
-        target = self.path(file.sha256)
-        if not target.exists():
-            file.path.rename(target)
-        _sync(target.parent)
+    def admit(self, *files: Staged) -> None:
+        """Call it in the transaction that refers to the files, so that none is left unowned."""
+        targets = [self.path(file.sha256) for file in files]
+        for file, target in zip(files, targets, strict=True):
+            if not target.exists():
+                file.path.rename(target)
+        for folder in {target.parent for target in targets}:
+            _sync(folder)
 
     def unlink(self, sha256: str) -> None:
         self.path(sha256).unlink(missing_ok=True)

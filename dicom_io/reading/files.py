@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pydicom
 from pydicom.dataset import Dataset
-from pydicom.filereader import read_file_meta_info
+from pydicom.filereader import read_file_meta_info, read_partial
 from pydicom.uid import (
     DeflatedExplicitVRLittleEndian,
     ExplicitVRLittleEndian,
@@ -22,6 +22,7 @@ MAX_INFLATED_BYTES = 1 << 30
 DEFER_BYTES = 2048
 SMALL_FILE_BYTES = 1 << 20
 PREAMBLE = 128
+STUDY_UID_TAG = 0x0020000D
 BARE_STARTS = (b"\x08\x00", b"\x02\x00")
 
 
@@ -44,11 +45,24 @@ def _check_inflation(path: Path) -> None:
                 raise ValueError("the file inflates past the limit")
 
 
+def _may_be_deflated(start: bytes) -> bool:
+    return DeflatedExplicitVRLittleEndian.encode() in start[: 1 << 16]
+
+
+def read_start(data: bytes, path: Path) -> Header:
+    """Enough of the file `data`, saved at `path`, to say whose it is."""
+    if not _may_be_deflated(data):
+        start = read_partial(io.BytesIO(data), lambda tag, *_: int(tag) > STUDY_UID_TAG, force=True)
+        if STUDY_UID_TAG in start:
+            return Header(start)
+    return Header(open_dataset(path))
+
+
 def open_dataset(path: Path) -> Dataset:
     """Large values stay on disk until they are used."""
     with path.open("rb") as file:
         start = file.read(SMALL_FILE_BYTES)
-    deflated = DeflatedExplicitVRLittleEndian.encode() in start[: 1 << 16]
+    deflated = _may_be_deflated(start)
     if deflated:
         _check_inflation(path)
     if deflated or len(start) == SMALL_FILE_BYTES:

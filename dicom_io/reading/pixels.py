@@ -1,5 +1,6 @@
 """Decodes frames to real-world values."""
 
+import math
 import mmap
 import os
 import resource
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import uid
+from pydicom.dataelem import RawDataElement
 from pydicom.pixels import pixel_array
 
 from dicom_io.reading.frames import Frame
@@ -21,16 +23,41 @@ PLUGINS: dict[str, str] = {
     uid.RLELossless: "pydicom",
 }
 DECODER_SECONDS = 20
+PLAIN = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+SIXTEEN_BITS: dict[tuple[float | None, float | None], str] = {(16, 0): "<u2", (16, 1): "<i2"}
+PIXEL_DATA = 0x7FE00010
 
 
 def _plugin(frame: Frame) -> str:
     return PLUGINS.get(frame.instance.syntax, "")
 
 
+def _stored_values(frame: Frame) -> NDArray[np.integer]:
+    """Plain 16-bit frames are read in place: pydicom spends longer on preparing to read one."""
+    instance, header = frame.instance, frame.header
+    index = None if frame.number is None else frame.number - 1
+    element = instance.dataset.get_item(PIXEL_DATA, keep_deferred=True)
+    count, bits = math.prod(frame.plane.shape), header.number("BitsStored") or 0
+    kind = SIXTEEN_BITS.get((header.number("BitsAllocated"), header.number("PixelRepresentation")))
+    frames = header.number("NumberOfFrames") or 1
+    if not (
+        instance.syntax in PLAIN
+        and isinstance(element, RawDataElement)
+        and element.length == 2 * count * frames
+        and (frames == 1 or index is not None)
+        and kind
+        and 1 <= bits <= 16
+    ):
+        return pixel_array(instance.dataset, index=index, decoding_plugin=_plugin(frame))
+    with instance.path.open("rb", buffering=0) as file:
+        data = os.pread(file.fileno(), 2 * count, element.value_tell + 2 * count * (index or 0))
+    unused = 16 - int(bits)  # they may hold an overlay
+    return np.frombuffer(data, kind).reshape(frame.plane.shape) << unused >> unused
+
+
 def _decode_into(frame: Frame, out: NDArray[np.float32]) -> bool:
     try:
-        index = None if frame.number is None else frame.number - 1
-        stored = pixel_array(frame.instance.dataset, index=index, decoding_plugin=_plugin(frame))
+        stored = _stored_values(frame)
     except DAMAGED:
         return False
     if stored.shape != out.shape:

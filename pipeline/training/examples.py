@@ -19,6 +19,8 @@ from pipeline.view import Framing, View, resample
 ATRIAL_SHARE = 0.06
 """ACDC has few slices above the valves, and real stacks have several, so they are drawn often."""
 BASAL_WEIGHT = 1.7
+PHASE_WEIGHTS = (1, 1.3)
+"""ED and ES. The base, and ES, are where contours go wrong."""
 
 
 def soft_labels(labels: Tensor, patient: Patient, view: View, warp_mm: Tensor) -> Tensor:
@@ -72,7 +74,8 @@ class LabelledSlices:
                 base = int((labels == LV).any(axis=(1, 2)).argmax())
                 for index in range(len(labels)):
                     self.slices.append(Slice(patient, view, phase, index))
-                    weights.append((BASAL_WEIGHT if index < base + 2 * step else 1) / step**0.5)
+                    weight = BASAL_WEIGHT if index < base + 2 * step else 1
+                    weights.append(weight * PHASE_WEIGHTS[phase] / step**0.5)
                     if index < base:
                         self.atrial.append(self.slices[-1])
         self.chances = np.array(weights) / sum(weights)

@@ -1,5 +1,7 @@
 """Frame pairs for ApparentFlow-net, and its semi-supervised loss (Zheng 2019, section 3.2)."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -13,7 +15,9 @@ from pipeline.training.examples import Slice, soft_labels
 from pipeline.training.patients import Patient
 from pipeline.view import Framing, resample
 
-LABELLED_SHARE = 0.55
+LABELLED_SHARE = 0.65
+STILL_SHARE = 0.15
+"""Of labelled pairs, those of ED with itself. Without them, every pair seems to contract."""
 CROSSING_WEIGHT = 1e3
 MASK_WEIGHT = 1e5 / 128**2
 """The paper's p1 and p2, for losses that are means and not sums over its 128 x 128 pixels."""
@@ -39,7 +43,7 @@ class FlowExamples:
         bend = later_bend = augment.random_warp_mm(rng, bend_mm=4, stretch_mm=4)
         if rng.random() < 0.4:
             later_bend = bend + augment.random_warp_mm(rng, bend_mm=2, stretch_mm=1.5)
-        later = np.stack([patient.images[1, ed.index], np.ones_like(patient.images[1, ed.index])])
+        later = np.ones((2, *ed.image.shape), np.float32)
         masks = torch.zeros(2, 3, *view.shape)
         if recording and recording.holds(ed.index) and rng.random() > LABELLED_SHARE:
             slices, rows, columns = recording.box
@@ -48,9 +52,10 @@ class FlowExamples:
             later[0, rows, columns] = recording.pixels[phase, ed.index - slices.start]
             later[1, rows, columns] = 1
         else:
-            es_labels = torch.from_numpy(patient.labels[1, ed.index])
+            other = replace(ed, phase=int(rng.random() > STILL_SHARE))
+            later[0] = other.image
             masks[0] = soft_labels(ed.labels, patient, view, bend)[1:]
-            masks[1] = soft_labels(es_labels, patient, view, later_bend)[1:]
+            masks[1] = soft_labels(other.labels, patient, view, later_bend)[1:]
         moved, recorded = resample(
             torch.from_numpy(later)[None], patient.spacing_mm, view, warp_mm=later_bend
         )[0]

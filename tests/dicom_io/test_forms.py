@@ -1,7 +1,5 @@
 """Every accepted form gives the clean study's cine, from a folder and through the listener."""
 
-from functools import partial
-
 import numpy as np
 import pydicom
 import pytest
@@ -19,7 +17,7 @@ from tests.support import forms
 from tests.support.servers import LOOPBACK
 from tests.support.studies import Scan, assemble
 from worker.folders import files_under
-from worker.intake import take_in
+from worker.intake import Intake
 
 
 @pytest.fixture(scope="module", params=["phantom", "real"])
@@ -37,9 +35,7 @@ def clean_values(clean, models):
 
 def through_listener(bench, folder):
     """The files as the store holds them, after a C-STORE of each in its own syntax."""
-    listener = Listener(
-        Door(host=LOOPBACK, port=0, ae_title="CINEBEAT"), partial(take_in, bench.site)
-    )
+    listener = Listener(Door(host=LOOPBACK, port=0, ae_title="CINEBEAT"), Intake(bench.site).take)
     files = files_under(folder)
     metas = map(pydicom.filereader.read_file_meta_info, files)
     kinds = {(meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID) for meta in metas}

@@ -9,11 +9,11 @@ from sqlalchemy import select, text, update
 from db import jobs, predictions, queries
 from db.database import now
 from db.tables import Delivery, Job
-from dicom_io.receive import Status
+from dicom_io.storing import Status
 from pipeline.types import Refusal
 from worker.delivery import Courier
 from worker.dispatcher import Dispatcher
-from worker.intake import take_in
+from worker.intake import Intake
 from worker.jobs.runner import Runner
 from worker.result import refused
 from worker.settings import Settings
@@ -48,7 +48,7 @@ class Bench:
 
     def receive(self, files, request=None):
         for file in files:
-            assert take_in(self.site, file, "SCANNER", request) is Status.SUCCESS
+            assert Intake(self.site).take(file, "SCANNER", request) is Status.SUCCESS
 
     def enqueue(self):
         """The ids of the queued jobs, in the order in which they would run."""

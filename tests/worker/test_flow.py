@@ -8,13 +8,13 @@ from pydicom import uid
 
 from db import outbox
 from db.database import Conflict
-from dicom_io.receive import Status
+from dicom_io.storing import Status
 from pipeline.measurements import MEASUREMENTS
 from tests.support import forms, reports
 from tests.support.bench import Bench
 from tests.support.pacs import RESULT_CLASSES, Pacs
 from tests.support.studies import Scan, encoded
-from worker.intake import take_in
+from worker.intake import Intake
 from worker.logs import JsonLines
 from worker.replay import replay
 from worker.result import values_of
@@ -104,7 +104,9 @@ def test_other_pixels_under_a_known_uid_are_kept_and_shown(bench, scan):
 
 def test_a_full_disk_acknowledges_nothing(tmp_path, scan):
     with Bench(tmp_path, listener={"min_free_mb": 1e12}) as bench:
-        assert take_in(bench.site, encoded(scan.images[0]), "SCANNER") is Status.OUT_OF_RESOURCES
+        assert (
+            Intake(bench.site).take(encoded(scan.images[0]), "SCANNER") is Status.OUT_OF_RESOURCES
+        )
         assert bench.sql("SELECT count(*) FROM instances") == [(0,)]
 
 

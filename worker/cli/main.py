@@ -1,5 +1,6 @@
 """The entry point."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -41,6 +42,8 @@ def _explained(error: Exception) -> tuple[str, int] | None:
 
 
 def main() -> None:
+    # At the default of 700, collections take a fifth of the time that imports and parsing do.
+    gc.set_threshold(50_000)
     try:
         app(prog_name="cinebeat")
     except Exception as error:

@@ -21,8 +21,7 @@ class JobFiles:
             self.rows.append({**row, "sha256": self._staged[-1].sha256})
 
     def admit(self, store: Store) -> None:
-        for file in self._staged:
-            store.admit(file)
+        store.admit(*self._staged)
 
 
 def as_written(output: Output) -> Written:
