@@ -15,12 +15,22 @@ from pipeline.motion import (
 )
 from pipeline.types import LV, MYOCARDIUM, RV
 from pipeline.volumes import cone_volume_ml
+from pipeline.wall import Wall
 
 
 def _cones_ml(heart: Heart, code: int) -> tuple[float, float]:
     areas, positions = heart.areas_mm2[code], heart.cine.slice_positions_mm
     ed, es = (cone_volume_ml(areas[phase], positions) for phase in (heart.ed_phase, heart.es_phase))
     return ed, es
+
+
+def _thickness_spread_mm(wall: Wall) -> float:
+    """Standard deviation around a slice, which a thin infarct raises; the mean over slices.
+
+    The end slices are left out, because they cut the valve plane and the tip.
+    """
+    inner = wall.thickness_mm[1:-1] if len(wall.slices) > 2 else wall.thickness_mm
+    return float(inner.std(1).mean())
 
 
 def lv_features(heart: Heart) -> dict[str, float]:
@@ -30,15 +40,19 @@ def lv_features(heart: Heart) -> dict[str, float]:
         "lv_ef": 1 - esv / edv,
         "myocardium_cavity_ratio": _cones_ml(heart, MYOCARDIUM)[0] / edv,
         "max_thickness": float(heart.ed_wall.thickness_mm.max()),
-        # Over the basal and mid segments: an infarct leaves some of them thin.
-        "es_thickness_spread": float(np.nanstd(heart.es_wall.segment_thickness_mm()[:12])),
+        "es_thickness_spread": _thickness_spread_mm(heart.es_wall),
     }
 
 
 def rv_features(heart: Heart) -> dict[str, float]:
     edv, esv = _cones_ml(heart, RV)
-    lv = _cones_ml(heart, LV)[0] + _cones_ml(heart, MYOCARDIUM)[0]
-    return {"rv_edv": edv, "rv_ef": 1 - esv / edv, "rv_lv_ratio": edv / lv}
+    lv_ed, lv_es = np.add(_cones_ml(heart, LV), _cones_ml(heart, MYOCARDIUM)).tolist()
+    return {
+        "rv_edv": edv,
+        "rv_ef": 1 - esv / edv,
+        "rv_lv_ratio": edv / lv_ed,
+        "es_rv_lv_ratio": esv / lv_es,
+    }
 
 
 def motion_features(track: Track, ed_phase: int) -> dict[str, float]:

@@ -218,8 +218,9 @@ FEATURES = {
     "rmd": "Radius motion disparity",
     "tmd": "Thickness motion disparity",
     "es_thickness_spread": "Spread of ES wall thickness",
+    "es_rv_lv_ratio": "RV to LV volume ratio at ES",
 }
-"""Zheng 2019, Table 1, and one more. Volumes are cones, which read below the clinical ones."""
+"""Zheng 2019, Table 1, and two more. Volumes are cones, which read below the clinical ones."""
 VOLUME_FEATURES = ("rv_edv", "lv_esv")
 
 PATTERNS = {

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.anatomy import areas, is_base_first, remove_strays, settle_apex, settle_base
 from pipeline.heart import Heart, frame_labels, label_box, reversed_stack
 from pipeline.locate import NO_HEART, locate
 from pipeline.models import Models
+from pipeline.phases import ed_and_es
 from pipeline.segment import segment
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import LV, Cine, Refusal
@@ -33,12 +33,6 @@ def seen_from_apex(base_first_cine: Cine) -> bool | None:
         return None
     toward_apex, down, right = base_first_cine.orientation
     return bool(np.cross(right, down) @ toward_apex < 0)
-
-
-def extreme_phases(labels: NDArray[np.uint8], cine: Cine) -> tuple[int, int]:
-    """ED and ES: where the LV cavity is largest and smallest."""
-    curve = areas(labels, LV) @ np.gradient(cine.slice_positions_mm)
-    return int(curve.argmax()), int(curve.argmin())
 
 
 def _badly_framed(used: View, better: View) -> bool:
@@ -77,7 +71,7 @@ def _outline_in(view: View, pixels: Tensor, cine: Cine, models: Models, watch: S
         lateral = np.tensordot(toward_lv, np.indices(labels.shape[2:], np.float64), axes=1)
         settle_apex(labels, doubt)
         settle_base(labels, doubt, slice_spacing_mm=cine.slice_spacing_mm, lateral=lateral)
-        ed_phase, es_phase = extreme_phases(labels, cine)
+        ed_phase, es_phase = ed_and_es(areas(labels, LV) @ np.gradient(cine.slice_positions_mm))
         whole = np.zeros(cine.pixels.shape, np.uint8)
         whole[:, :, *found.box][:, :, *box] = labels
         if not (labels[ed_phase] == LV).any():

@@ -17,7 +17,7 @@ from pipeline.types import (
     check_size,
 )
 from pipeline.volumes import MYOCARDIUM_G_PER_ML
-from pipeline.wall import RAYS
+from pipeline.wall import RAYS, Floats
 
 MAX_DOUBT = 0.16
 MIN_LEVEL_RANGE = 0.25
@@ -27,6 +27,9 @@ BASE_IS_MISSING = ((0.68, -np.inf), (0.88, 0.13), (np.inf, 0.21))
 """If the LV's length over its width is below the first, and the share of it that the segmenter
 reads as lying above the stack is over the second. A failing heart can be round and yet whole."""
 MAX_LAST_AREA = 0.6
+APICAL_LEVEL = 0.8
+STILL, BEATING = 0.03, 0.3
+"""The share of its cavity that a slice empties."""
 HARMLESS_STEP = {LV: 0.1, RV: 0.22}
 WIDE_SPACING_MM = 12.0
 ADULT_YEARS = 18
@@ -87,24 +90,33 @@ def _check_section(heart: Heart) -> None:
         )
 
 
+def _emptied(heart: Heart) -> Floats:
+    cavity = heart.areas_mm2[LV][:, heart.ed_wall.slices]
+    return np.asarray(1 - cavity[heart.es_phase] / cavity[heart.ed_phase])
+
+
 def _check_coverage(heart: Heart) -> None:
     wall, cine = heart.ed_wall, heart.cine
     cavity = heart.areas_mm2[LV][heart.ed_phase, wall.slices]
     length_mm = np.gradient(cine.slice_positions_mm)[wall.slices].sum()
     slenderness = length_mm / (2 * wall.outer_mm.mean(1).max())
+    levels = np.zeros(len(wall.slices))
+    if heart.levels is not None:
+        levels = np.nan_to_num(heart.levels[heart.ed_phase, wall.slices])
     # A ventricle narrows toward the apex, so the last slice's area tells how much lies past it.
+    # It can end bluntly between two slices, if they are far apart or it has an aneurysm.
     at_edge = wall.slices[-1] == cine.pixels.shape[1] - 1
+    emptied = _emptied(heart)
+    aneurysm = levels[-1] >= APICAL_LEVEL and emptied[-1] < STILL and emptied[1] > BEATING
+    may_be_blunt = aneurysm or cine.slice_spacing_mm > WIDE_SPACING_MM
     last_area = cavity[-1] / cavity.max()
-    if last_area > MAX_LAST_AREA and (at_edge or cine.slice_spacing_mm <= WIDE_SPACING_MM):
+    if last_area > MAX_LAST_AREA and (at_edge or not may_be_blunt):
         raise Refusal(
             "apex_missing",
             f"The LV still has {last_area:.0%} of its widest area in the last slice that shows "
             "it. Send the apical slices too.",
         )
-    first_level = 0.0
-    if heart.levels is not None:
-        levels = heart.levels[heart.ed_phase, wall.slices[:2]]
-        first_level = float(np.nan_to_num(levels).mean()) - 1 / len(wall.slices)
+    first_level = levels[:2].mean() - 1 / len(levels)
     # A stub that narrows from its very first slice is an apex, whatever the segmenter reads.
     stub = slenderness * cavity.mean() / cavity.max() < 0.5 and cavity[1:].max() < 0.9 * cavity[0]
     if stub or any(slenderness < most and first_level > least for most, least in BASE_IS_MISSING):
@@ -126,11 +138,15 @@ def curve_jump(heart: Heart, code: int) -> float | None:
 
 
 def _slice_out_of_step(heart: Heart) -> bool:
-    """Whether a basal or mid slice stands still, or beats against the others."""
-    wall = heart.ed_wall
-    cavity = heart.areas_mm2[LV][:, wall.slices[: max(2, round(0.6 * len(wall.slices)))]]
-    emptied = 1 - cavity[heart.es_phase] / cavity[heart.ed_phase]
-    return bool(np.median(emptied) > 0.3 and (emptied[1:].min() < 0.03 or emptied[0] < -0.4))
+    """Whether a basal or mid slice stands still, or beats against the others.
+
+    Stillness that goes on to the apex is an infarct or an aneurysm, and no fault.
+    """
+    emptied = _emptied(heart)
+    upper = emptied[: max(2, round(0.6 * len(emptied)))]
+    still = [i for i in range(1, len(upper)) if upper[i] < STILL]
+    alone = any(i + 1 == len(emptied) or np.median(emptied[i + 1 :]) > BEATING / 2 for i in still)
+    return bool(np.median(upper) > BEATING and (alone or upper[0] < -0.4))
 
 
 def lv_faults(heart: Heart) -> list[Flag]:

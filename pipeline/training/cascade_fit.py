@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
 from pipeline.analyse import track, tracked_slices
 from pipeline.cascade import UNMATCHED, Cascade, Classifier
@@ -26,8 +27,12 @@ PAPER_STEPS: Steps = {
     "MINF": ("lv_ef",),
 }
 """Zheng 2019, Table 2."""
-STEPS: Steps = {**PAPER_STEPS, "DCM": (*PAPER_STEPS["DCM"], "es_thickness_spread")}
-INVERSE_REGULARISATION = 50
+STEPS: Steps = {
+    **PAPER_STEPS,
+    "RVA": (*PAPER_STEPS["RVA"], "es_rv_lv_ratio"),
+    "DCM": (*PAPER_STEPS["DCM"], "es_thickness_spread"),
+}
+INVERSE_REGULARISATION = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,14 +72,18 @@ def _fit_step(
     label: str, names: Sequence[str], rows: list[tuple[str, dict[str, float]]]
 ) -> Classifier:
     inputs = np.array([[features[name] for name in names] for _, features in rows])
-    # The solver matters: liblinear also penalises the intercept, and Table 5 depends on that.
-    model = LogisticRegression(C=INVERSE_REGULARISATION, solver="liblinear", random_state=0)
-    model.fit(inputs, [group == label for group, _ in rows])
+    # Unscaled, as in the paper, the penalty would fall on fractions and spare millilitres.
+    scaler = StandardScaler().fit(inputs)
+    model = LogisticRegression(
+        C=INVERSE_REGULARISATION, solver="liblinear", intercept_scaling=10, random_state=0
+    )
+    model.fit(scaler.transform(inputs), [group == label for group, _ in rows])
+    coefficients = model.coef_[0] / scaler.scale_
     return Classifier(
         label=label,
-        coefficients=dict(zip(names, model.coef_[0].tolist(), strict=True)),
-        intercept=float(model.intercept_[0]),
-        means=dict(zip(names, inputs.mean(0).tolist(), strict=True)),
+        coefficients=dict(zip(names, coefficients.tolist(), strict=True)),
+        intercept=float(model.intercept_[0] - coefficients @ scaler.mean_),
+        means=dict(zip(names, scaler.mean_.tolist(), strict=True)),
     )
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from pipeline.heart import frame_labels
 from pipeline.inputs import compress, context_step, standardise, tissue_level
 from pipeline.training import augment
+from pipeline.training.loop import Forward
 from pipeline.training.patients import Patient
 from pipeline.types import LV, MYOCARDIUM, RV
 from pipeline.view import Framing, View, resample
@@ -122,7 +123,7 @@ class SegmenterExamples(LabelledSlices):
         images, target, mirrored = _mirrored(standardise(images), target, rng)
         return images, target, torch.tensor([centre.level, not mirrored])
 
-    def loss(self, network: nn.Module, batch: list[Tensor]) -> Tensor:
+    def loss(self, network: Forward, batch: list[Tensor]) -> Tensor:
         """The labels, and two facts about the slice that are read off inside the LV.
 
         ACDC shows hearts from the apex: clockwise from the septum comes the anterior wall.
@@ -189,5 +190,5 @@ class LocatorExamples(LabelledSlices):
         images = compress(images * math.exp(rng.normal(0, 0.3)))
         return _mirrored(images, soft_labels(centre.labels, centre.patient, view, warp), rng)[:2]
 
-    def loss(self, network: nn.Module, batch: list[Tensor]) -> Tensor:
+    def loss(self, network: Forward, batch: list[Tensor]) -> Tensor:
         return label_loss(network(batch[0]), batch[1])

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 
 from pipeline.flow import jacobian_determinant, middle_slices, warp
 from pipeline.heart import frame_labels
 from pipeline.inputs import standardise
 from pipeline.training import augment
 from pipeline.training.examples import Slice, soft_labels
+from pipeline.training.loop import Forward
 from pipeline.training.patients import Patient
 from pipeline.view import Framing, resample
 
@@ -63,7 +64,7 @@ class FlowExamples:
         parts = standardise(augment.noisy(clean, rng)), standardise(clean), recorded, masks
         return tuple(part.flip(-2) for part in parts) if rng.random() < 0.5 else parts
 
-    def loss(self, network: nn.Module, batch: list[Tensor]) -> Tensor:
+    def loss(self, network: Forward, batch: list[Tensor]) -> Tensor:
         pairs, clean, recorded, masks = batch
         flow = network(pairs)
         warped = warp(torch.cat([clean[:, 1:], masks[:, 1]], dim=1), flow)

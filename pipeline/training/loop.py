@@ -7,19 +7,22 @@ from typing import Protocol
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 
+from pipeline.models import fast_precision
 from pipeline.training.optimiser import Muon
 from pipeline.unet import UNet
 
 BATCH = 16
 CHECKPOINT_STEPS = 100
 
+Forward = Callable[[Tensor], Tensor]
+
 
 class Examples(Protocol):
     def example(self, rng: Generator) -> tuple[Tensor, ...]: ...
 
-    def loss(self, network: nn.Module, batch: list[Tensor]) -> Tensor: ...
+    def loss(self, network: Forward, batch: list[Tensor]) -> Tensor: ...
 
 
 class CheckpointError(Exception):
@@ -52,6 +55,9 @@ def fit(
         torch.optim.AdamW(others, lr=0.003 * rate, weight_decay=0.01),
     ]
     peaks = [optimiser.defaults["lr"] for optimiser in optimisers]
+    # Unlike float16, bfloat16 needs no scaling of the loss.
+    halved = fast_precision(device) is torch.bfloat16
+    forward = torch.autocast(device.type, torch.bfloat16, enabled=halved)(network.forward)
     first = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=device, weights_only=True)
@@ -67,7 +73,7 @@ def fit(
         rng = np.random.default_rng([seed, step])
         drawn = [examples.example(rng) for _ in range(BATCH)]
         batch = [torch.stack(parts).to(device) for parts in zip(*drawn, strict=True)]
-        loss = examples.loss(network, batch)
+        loss = examples.loss(forward, batch)
         network.zero_grad()
         loss.backward()
         for optimiser, peak in zip(optimisers, peaks, strict=True):

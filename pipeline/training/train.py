@@ -65,6 +65,8 @@ class Plan:
     steps: Mapping[str, int]
     """For each network. With a starting model, 0 keeps that network as it is."""
     start_from: ModelFolder | None = None
+    new_flow: bool = False
+    """Start the flow from random weights even so, for a comparison that must not see masks."""
     seed: int = 0
     flow_mask_weight: float = 1
     """Times the paper's weight; 0 is its unsupervised comparison."""
@@ -74,7 +76,9 @@ class Plan:
 
 def train(data: Path, out: Path, checkpoints: Path, plan: Plan) -> ModelFolder:
     start = plan.start_from
-    if start is None and (plan.keep_cascade or not all(plan.steps.values())):
+    origins = dict.fromkeys(ARCHITECTURES, start) | ({"flow": None} if plan.new_flow else {})
+    untrained = any(not origin and not plan.steps[name] for name, origin in origins.items())
+    if untrained or (plan.keep_cascade and not start):
         raise DatasetError("A part can be kept only if there is a model to start from.")
     patients = [read_patient(folder) for folder in patient_folders(data)]
     training = [patient for patient in patients if not is_validation(patient.name)]
@@ -92,7 +96,8 @@ def train(data: Path, out: Path, checkpoints: Path, plan: Plan) -> ModelFolder:
     with Progress(*Progress.get_default_columns(), TimeElapsedColumn()) as progress:
         for name, architecture in ARCHITECTURES.items():
             torch.manual_seed(plan.seed)
-            network = load_unet(start, name) if start else UNet(architecture)
+            origin = origins[name]
+            network = load_unet(origin, name) if origin else UNet(architecture)
             if steps := plan.steps[name]:
                 run = [seen, steps, plan.seed, name == "flow" and plan.flow_mask_weight]
                 fit(
@@ -100,8 +105,8 @@ def train(data: Path, out: Path, checkpoints: Path, plan: Plan) -> ModelFolder:
                     examples[name](),
                     steps=steps,
                     seed=plan.seed,
-                    rate=FINE_TUNING_RATE if start else 1,
-                    run=sha256(json.dumps([*run, start and start.id]).encode()),
+                    rate=FINE_TUNING_RATE if origin else 1,
+                    run=sha256(json.dumps([*run, origin and origin.id]).encode()),
                     checkpoint=checkpoints / f"{name}.pt",
                     on_step=_reporter(progress, name, steps),
                 )

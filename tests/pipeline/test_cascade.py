@@ -17,7 +17,7 @@ TABLE_5 = {
     "MINF": ((-17.122,), 7.994),
 }
 CLASS_MEANS = {
-    label: dict(zip(FEATURES, (*values, 1.5), strict=True))
+    label: dict(zip(FEATURES, (*values, 1.5, 0.4), strict=True))
     for label, values in {
         "NOR": (67, 24, 0.48, 0.60, 0.64, 0.75, 11.9, 0.42, 1.02),
         "RVA": (99, 25, 0.30, 0.54, 1.12, 0.78, 11.7, 0.53, 1.28),

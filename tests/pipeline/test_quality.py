@@ -34,6 +34,12 @@ def noise_like(cine, spread=9):
     return np.abs(np.random.default_rng(1).normal(0, spread, cine.pixels.shape)).astype(np.float32)
 
 
+def with_blank_apex(cine):
+    pixels = cine.pixels.copy()
+    pixels[:, 6:] = 0
+    return replace(cine, pixels=pixels)
+
+
 def without_heart(cine):
     """The chest, the liver and a stomach that looks like a ventricle."""
     pixels = cine.pixels.copy()
@@ -51,6 +57,7 @@ def without_heart(cine):
         (lambda c: replace(c, pixels=c.pixels[:1]), {"too_few_phases"}),
         (lambda c: sliced(c, slice(4)), {"too_few_slices"}),
         (lambda c: sliced(c, slice(6)), {"apex_missing"}),
+        (with_blank_apex, {"apex_missing"}),
         (lambda c: sliced(c, slice(5, None)), {"base_missing"}),
         (lambda c: replace(c, spacing_mm=(1.2, 2.6)), {"no_short_axis_cine", "no_heart"}),
         (lambda c: replace(c, slice_positions_mm=c.slice_positions_mm * 3), {"bad_geometry"}),
@@ -78,6 +85,13 @@ def test_a_slice_out_of_step_gives_no_values(index, cine, models):
     pixels = cine.pixels.copy()
     pixels[:, index] = np.roll(pixels[:, index], 4, axis=0)
     assert_withheld(analyse(replace(cine, pixels=pixels), models), "slice_out_of_step")
+
+
+def test_a_still_apical_half_is_disease_and_is_measured(cine, analysis, models):
+    pixels = cine.pixels.copy()
+    pixels[:, 5:] = pixels[:1, 5:]
+    ef = analyse(replace(cine, pixels=pixels), models).values["lv_ef_percent"]
+    assert 30 < ef < analysis.values["lv_ef_percent"] - 5
 
 
 def open_ring(labels):

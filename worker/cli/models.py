@@ -29,6 +29,9 @@ def train(
     keep_cascade: Annotated[
         bool, typer.Option("--keep-cascade", help="For cases that have contours but no Group.")
     ] = False,
+    new_flow: Annotated[
+        bool, typer.Option("--new-flow", help="When fine-tuning, start the flow from nothing.")
+    ] = False,
     locator_steps: Steps = 3500,
     segmenter_steps: Steps = 12000,
     flow_steps: Steps = 5000,
@@ -51,6 +54,7 @@ def train(
     plan = Plan(
         steps={"locator": locator_steps, "segmenter": segmenter_steps, "flow": flow_steps},
         start_from=ModelFolder(settings.model_dir) if fine_tune else None,
+        new_flow=new_flow,
         seed=seed,
         flow_mask_weight=flow_mask_weight,
         keep_cascade=keep_cascade,
