@@ -35,3 +35,8 @@ def tissue_level(images: Tensor) -> Tensor:
 def compress(relative: Tensor) -> Tensor:
     """The locator's input, from intensities divided by their `tissue_level`."""
     return 2 * relative.clamp(0, 8).sqrt() - 1.5
+
+
+def is_blank(images: Tensor) -> Tensor:
+    """Whether each image of `[..., row, column]` has one value throughout."""
+    return images.amax((-2, -1)) - images.amin((-2, -1)) <= 1e-5 * images.amax((-2, -1))

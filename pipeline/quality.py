@@ -1,9 +1,11 @@
 """Decides what can be measured. Severe disease is not a failure, so every limit is generous."""
 
 import numpy as np
+from scipy import ndimage
 
 from pipeline.anatomy import FULL_CYCLE_PHASES
-from pipeline.heart import Heart
+from pipeline.heart import Heart, label_box
+from pipeline.inputs import is_blank
 from pipeline.locate import NO_HEART
 from pipeline.types import (
     LV,
@@ -61,6 +63,7 @@ def check_heart(heart: Heart) -> None:
     wall = heart.ed_wall
     if len(wall.slices) < 2:
         raise Refusal(*NO_HEART)
+    _check_images(heart)
     _check_section(heart)
     _check_coverage(heart)
     cavity = heart.areas_mm2[LV]
@@ -68,6 +71,18 @@ def check_heart(heart: Heart) -> None:
         raise Refusal(
             "no_motion",
             "The heart does not move between phases. Check the gating, and send a true cine.",
+        )
+
+
+def _check_images(heart: Heart) -> None:
+    """A blank image may hide part of the heart, unless an empty slice lies between them."""
+    near = ndimage.binary_dilation(sum(heart.areas_mm2.values(), np.zeros(1)).any(0))
+    box = label_box(heart.labels[heart.ed_phase])
+    if blank := int(is_blank(heart.pixels[:, :, *box]).sum(0).cpu().numpy() @ near):
+        raise Refusal(
+            "blank_image",
+            f"{blank} of the images through or next to the heart are blank. Reconstruct or "
+            "acquire those slices again.",
         )
 
 

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.inputs import context_step, standardise, with_neighbours
+from pipeline.inputs import context_step, is_blank, standardise, with_neighbours
 from pipeline.models import Models
 from pipeline.types import MYOCARDIUM, Cine
 from pipeline.view import View, interpolate_at, source_box
@@ -66,7 +66,11 @@ def segment(images: Tensor, view: View, cine: Cine, models: Models) -> Segmentat
             found = _labels(interpolate_at(probabilities, pixels[top:bottom, left:right]))
             labels[done : done + len(found), top:bottom, left:right] = found.cpu().numpy()
         done += len(output)
-    levels, sides, doubt = torch.cat(facts).T.unflatten(1, (phases, slices)).cpu()
+    # The network would guess at a blank image from its neighbours.
+    blank = is_blank(images).flatten()
+    labels[blank.cpu().numpy()] = 0
+    readings = torch.cat(facts).masked_fill_(blank[:, None], torch.nan)
+    levels, sides, doubt = readings.T.unflatten(1, (phases, slices)).cpu()
     return Segmentation(
         labels=labels.reshape(phases, slices, *labels.shape[1:]),
         box=box,

@@ -34,9 +34,9 @@ def noise_like(cine, spread=9):
     return np.abs(np.random.default_rng(1).normal(0, spread, cine.pixels.shape)).astype(np.float32)
 
 
-def with_blank_apex(cine):
+def blanked(cine, *place, fill=0):
     pixels = cine.pixels.copy()
-    pixels[:, 6:] = 0
+    pixels[place] = fill
     return replace(cine, pixels=pixels)
 
 
@@ -57,7 +57,9 @@ def without_heart(cine):
         (lambda c: replace(c, pixels=c.pixels[:1]), {"too_few_phases"}),
         (lambda c: sliced(c, slice(4)), {"too_few_slices"}),
         (lambda c: sliced(c, slice(6)), {"apex_missing"}),
-        (with_blank_apex, {"apex_missing"}),
+        (lambda c: blanked(c, slice(None), slice(6, None)), {"blank_image"}),
+        (lambda c: blanked(c, slice(None), slice(2), fill=300), {"blank_image"}),
+        (lambda c: blanked(c, 1, 3), {"blank_image"}),
         (lambda c: sliced(c, slice(5, None)), {"base_missing"}),
         (lambda c: replace(c, spacing_mm=(1.2, 2.6)), {"no_short_axis_cine", "no_heart"}),
         (lambda c: replace(c, slice_positions_mm=c.slice_positions_mm * 3), {"bad_geometry"}),
@@ -67,6 +69,18 @@ def test_what_is_no_whole_beating_heart_is_refused(change, codes, pair, models):
     with pytest.raises(Refusal) as refusal:
         analyse(change(pair), models)
     assert refusal.value.code in codes
+
+
+def test_blank_slices_beyond_an_empty_one_change_nothing(pair, models):
+    longer = replace(pair, **padded_past_apex(pair, noise_like(pair)[:, :1]))
+    padded = replace(longer, **padded_past_apex(longer, np.zeros_like(pair.pixels[:, :2])))
+    expected, found = (analyse(cine, models).values["lv_edv_ml"] for cine in (longer, padded))
+    assert found == pytest.approx(expected, rel=0.01)
+
+
+def padded_past_apex(cine, images):
+    pixels = np.concatenate([cine.pixels, images], axis=1)
+    return {"pixels": pixels, "slice_positions_mm": np.arange(pixels.shape[1]) * 10.0}
 
 
 def assert_withheld(analysis, code):
