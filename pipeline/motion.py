@@ -1,6 +1,7 @@
 """What the flow says about the wall: six-segment series, their disparities, and strain."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,32 +19,47 @@ class Track:
     """The end-diastolic contours of the middle slices, carried through the cycle."""
 
     inner_mm: Floats
-    """`[phase, slice, ray, 2]`, as are the next two."""
-    middle_mm: Floats
+    """`[phase, slice, ray, 2]`, as is the next."""
     outer_mm: Floats
+    inner_share: Floats
+    """`[slice, ray]`: how much of the wall's area lies inside the mid-wall contour."""
     sixths: NDArray[np.intp]
     """`[slice, ray]`: the first paper's segment, counted from the RV's barycentre."""
     aha: NDArray[np.intp]
 
-    @property
+    @cached_property
     def centres_mm(self) -> Floats:
         """Barycentre of the moved cavity (eq. 6), from its outline."""
         here, following = self.inner_mm, np.roll(self.inner_mm, -1, axis=2)
         twice_area = here[..., :1] * following[..., 1:] - here[..., 1:] * following[..., :1]
         return np.asarray(((here + following) * twice_area).sum(2) / (3 * twice_area.sum(2)))
 
+    @cached_property
+    def middle_mm(self) -> Floats:
+        """The muscle that lay at mid-wall at ED. It keeps the same share of the wall inside it.
+
+        A cine shows no texture within the wall, so the flow is trusted only at its two edges.
+        """
+        inner, outer = (
+            np.linalg.norm(contour - self.centres_mm[:, :, None], axis=-1)
+            for contour in (self.inner_mm, self.outer_mm)
+        )
+        middle = np.sqrt(inner**2 + self.inner_share * (outer**2 - inner**2))
+        depth = self.inner_share * (outer + inner) / (middle + inner)
+        return np.asarray(self.inner_mm + depth[..., None] * (self.outer_mm - self.inner_mm))
+
 
 def track_wall(wall: Wall, slices: list[int], flow: Tensor, view: View) -> Track:
     """`flow` has one entry along its second axis for each of `slices`."""
     rows = np.searchsorted(wall.slices, slices)
-    radii = wall.inner_mm, (wall.inner_mm + wall.outer_mm) / 2, wall.outer_mm
+    radii = wall.inner_mm, wall.outer_mm
     contours = np.stack([wall.points_mm(radius)[rows] for radius in radii], axis=1)
-    inner, middle, outer = np.moveaxis(follow(contours, flow, view), 2, 0)
+    inner, outer = np.moveaxis(follow(contours, flow, view), 2, 0)
     sixths = (ANGLES - wall.rv_angles[rows, None]) % (2 * np.pi) // (np.pi / 3)
     return Track(
         inner_mm=inner,
-        middle_mm=middle,
         outer_mm=outer,
+        inner_share=((3 * radii[0] + radii[1]) / (4 * (radii[0] + radii[1])))[rows],
         sixths=sixths.astype(np.intp),
         aha=wall.ray_segments[rows],
     )

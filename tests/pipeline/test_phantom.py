@@ -53,11 +53,8 @@ def test_wall_thickness(measured):
     assert analysis.values["lv_max_wall_mm"] == pytest.approx(phantom.wall_mm, abs=1.5)
 
 
-def test_peak_circumferential_strain(measured, request):
+def test_peak_circumferential_strain(measured):
     phantom, analysis = measured
-    if phantom is HEARTS["thick"]:
-        reason = "known failure: the flow overstates a thick wall's shortening by about 3 points"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
     ed, es = mid_wall_radii(phantom, sorted(analysis.wall_paths))
     strain = analysis.values["lv_circumferential_strain_percent"]
     assert strain == pytest.approx(100 * (es.sum() / ed.sum() - 1), abs=3)
