@@ -51,8 +51,10 @@ def record_instance(session: Session, arrival: Arrival, request: dict[str, Any])
 @cache
 def _usual_statements(dialect: str) -> tuple[Executable, ...]:
     studies, instances = (Base.metadata.tables[t.__tablename__] for t in (Study, Instance))
-    same = [studies.c[name] == bindparam(f"same_{name}") for name in _KNOWN_BY]
-    touch = update(studies).where(*same).values(last_arrival=clock(dialect))
+    known = studies.alias()
+    same = [known.c[name] == bindparam(f"same_{name}") for name in _KNOWN_BY]
+    free = select(known.c.id).where(*same).with_for_update(skip_locked=True).scalar_subquery()
+    touch = update(studies).where(studies.c.id == free).values(last_arrival=clock(dialect))
     return (
         touch.returning(studies.c.id, studies.c.generation, studies.c.last_arrival),
         _INSERTS[dialect](instances).on_conflict_do_nothing().returning(instances.c.id),
@@ -63,15 +65,15 @@ def _usual_statements(dialect: str) -> tuple[Executable, ...]:
 def record_usual(session: Session, arrivals: Iterable[Arrival]) -> set[Arrival]:
     """Record the live arrivals that are new content for a known study, as nearly all are.
 
-    Returns those; the rest need `record_instance`. It takes no lock but those of the studies,
-    in one order, so it cannot deadlock.
+    Returns those; the rest need `record_instance`. It waits for no study's lock, so that one
+    busy study holds up no other.
     """
     connection, recorded = session.connection(), set()
     touch, add, advance = _usual_statements(connection.dialect.name)
     groups: defaultdict[tuple[str, ...], list[Arrival]] = defaultdict(list)
     for arrival in arrivals:
         groups[arrival.study_key, *arrival.details.values()].append(arrival)
-    for known, group in sorted(groups.items()):
+    for known, group in groups.items():
         same = {f"same_{name}": value for name, value in zip(_KNOWN_BY, known, strict=True)}
         if (study := connection.execute(touch, same).one_or_none()) is None:
             continue
@@ -120,8 +122,9 @@ def _add(session: Session, study: Study, arrival: Arrival, request: dict[str, An
     same = Instance.study_id == study.id, Instance.sha256 == arrival.sha256
     instance = session.scalar(select(Instance).where(*same))
     if instance and instance.deleted_at is None:
-        if study.request and not request:  # the PACS now asks for a study that was imported
-            study.generation, study.request = study.generation + 1, {}
+        asks_more = not request or any(request[key] > study.request.get(key, 0) for key in request)
+        if study.request and asks_more:  # an imported study is now to be delivered, say
+            study.generation, study.request = study.generation + 1, request
         return
     if not request or study.generation == study.queued_generation:
         study.request = {} if request and _is_awaited(session, study) else request

@@ -50,7 +50,7 @@ class Database:
         # A frozen process must not keep its locks, and with them the audit chain, for ever.
         postgres = {
             "connect_timeout": 10,
-            "options": "-c idle_in_transaction_session_timeout=60000",
+            "options": "-c idle_in_transaction_session_timeout=60000 -c synchronous_commit=on",
         }
         self.engine = create_engine(
             url,

@@ -49,6 +49,12 @@ def enqueue(
     return job
 
 
+def _enqueue_analysis(session: Session, study: Study, actor: str) -> Job:
+    """On the terms on which the study came: live, or imported."""
+    priority = BACKGROUND if study.request else LIVE
+    return enqueue(session, study, "analyse", study.request, actor=actor, priority=priority)
+
+
 def quiet_studies(session: Session, quiet: timedelta, limit: int = 50) -> list[int]:
     query = select(Study.id).where(
         Study.generation > Study.queued_generation, Study.last_arrival <= now(session) - quiet
@@ -69,9 +75,7 @@ def enqueue_quiet_study(session: Session, study_id: int, quiet: timedelta) -> No
     study.queued_generation = study.generation
     older = Job.study_id == study_id, Job.kind == "analyse", Job.status.in_(["queued", "failed"])
     session.execute(update(Job).where(*older).values(status="done", attention=None))
-    request = study.request
-    priority = BACKGROUND if request else LIVE
-    job = enqueue(session, study, "analyse", request, actor=chain.SYSTEM, priority=priority)
+    job = _enqueue_analysis(session, study, chain.SYSTEM)
     for sender, count in arrivals:
         chain.append(session, "received", sender, study_id, instances=count, job=job.id)
 
@@ -145,6 +149,12 @@ def held_job(session: Session, lease: Lease) -> Job | None:
     return session.scalar(select(Job).where(*_held(lease)).with_for_update())
 
 
+def announce_files(session: Session, lease: Lease, hashes: list[str]) -> None:
+    """Commit this before they enter the store, so that erasure finds them whatever follows."""
+    if job := held_job(session, lease):
+        job.files = [*job.files, *hashes]
+
+
 def finish(session: Session, job: Job, status: str = "done", attention: int | None = None) -> None:
     job.status, job.attention, job.finished_at, job.error = status, attention, now(session), None
 
@@ -186,7 +196,7 @@ def retry(session: Session, job_id: int, actor: str) -> int:
         job.status, job.attempts_left, job.not_before = "queued", ATTEMPTS, now(session)
         job.attention = WAITING_ATTENTION if job.kind == "analyse" else None
     else:
-        job = enqueue(session, study, "analyse", {}, actor=actor, priority=LIVE)
+        job = _enqueue_analysis(session, study, actor)
     chain.append(session, "retried", actor, study.id, job=job.id)
     return job.id
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Select, bindparam, exists, func, select, update
+from sqlalchemy import Select, Update, bindparam, exists, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from db import chain
@@ -55,12 +55,12 @@ def post(session: Session, study_id: int, outputs: Iterable[Output], routes: Rou
     return len(rows)
 
 
-def cancel(session: Session, study_id: int, destinations: Collection[str] | None = None) -> int:
-    """Cancel a study's unsent rows. Returns how many."""
-    statement = update(Delivery).where(Delivery.study_id == study_id, Delivery.state == "pending")
-    if destinations is not None:
-        statement = statement.where(Delivery.destination.in_(destinations))
-    return len(session.scalars(statement.values(state="cancelled").returning(Delivery.id)).all())
+def _unsent(study_id: int) -> Update:
+    return update(Delivery).where(Delivery.study_id == study_id, Delivery.state == "pending")
+
+
+def cancel(session: Session, study_id: int) -> None:
+    session.execute(_unsent(study_id).values(state="cancelled"))
 
 
 def is_owed(session: Session, study_id: int, *, from_review: bool = False) -> bool:
@@ -198,8 +198,13 @@ def resend(session: Session, prediction_id: int, routes: Routes, actor: str, *, 
         raise Conflict("The reviewer's report is still being written. It is sent when it is ready.")
     elif prediction.review_state == "rejected":
         outputs = [output for output in outputs if output.job_id != prediction_id]
-    cancel(session, study.id, routes.keys())
-    count = post(session, study.id, outputs, routes)
+    unsent = _unsent(study.id).where(Delivery.destination.in_(routes))
+    own = select(Output.id).where(Output.prediction_id == prediction_id)
+    session.execute(unsent.where(Delivery.output_id.in_(own)).values(state="cancelled"))
+    # What is left is a reviewer's word on an earlier result, such as its withdrawal.
+    hurried = session.scalars(unsent.values(not_before=now(session)).returning(Delivery.id)).all()
+    if not (count := len(hurried) + post(session, study.id, outputs, routes)):
+        raise Conflict(f"Prediction {prediction_id} has nothing to send.")
     chain.append(session, "resent", actor, study.id, prediction=prediction_id, objects=count)
     return count
 

@@ -74,12 +74,13 @@ def add_outputs(
 
 
 def _may_become_current(study: Study, job: Job, old: Prediction | None, outcome: Outcome) -> bool:
+    loses_result = outcome.refusal_code and old is not None and old.refusal_code is None
     if job.kind == "correct":
-        reviews = job.request["review_state"]
-        return old is not None and (old.id, old.review_state) == (job.request["base"], reviews)
+        seen = job.request["base"], job.request["review_state"]
+        return old is not None and (old.id, old.review_state) == seen and not loses_result
     if job.generation < study.generation:
         return False
-    if outcome.refusal_code == NO_CINE and old is not None and old.refusal_code is None:
+    if outcome.refusal_code == NO_CINE and loses_result:
         return False  # its images have expired, and something unrelated has arrived
     protected = old is not None and _has_human_work(old)
     return not (job.request and protected) or bool(job.request.get("replace_reviewed"))
@@ -122,6 +123,7 @@ def commit_prediction(
         if job.priority == jobs.LIVE and job.actor == chain.SYSTEM
         else job.created_at
     )
+    corrected = job.kind == "correct" and not outcome.refusal_code
     prediction = Prediction(
         id=job.id,
         study_id=study.id,
@@ -134,7 +136,7 @@ def commit_prediction(
         model=outcome.model,
         software=outcome.software,
         scanner=outcome.scanner,
-        selection=old.selection if old and job.kind == "correct" else outcome.selection,
+        selection=old.selection if old and corrected else outcome.selection,
         turnaround_s=(moment - min(since, job.created_at)).total_seconds(),
         created_at=moment,
     )

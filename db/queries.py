@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, exists, or_, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Select, and_, exists, func, or_, select
+from sqlalchemy.orm import Session, aliased
 
 from db.studies import conflicts, search_form
 from db.tables import (
@@ -34,6 +34,8 @@ LISTED_VALUES = (
     "rv_ef_percent",
 )
 Row = dict[str, Any]
+_LATER = aliased(Review)
+_IS_LATEST = ~exists().where(_LATER.prediction_id == Review.prediction_id, _LATER.id > Review.id)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +56,7 @@ class Filter:
     analysed_to: date | None = None
     status: str | None = None
     label: str | None = None
+    """As suggested, or as a reviewer signed it."""
     model: str | None = None
     """The start of a model's id."""
     review: str | None = None
@@ -82,7 +85,8 @@ def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
     if by.status:
         yield Job.status == by.status
     if by.label:
-        yield Prediction.label == by.label
+        signed = select(Review.prediction_id).where(Review.label == by.label, _IS_LATEST)
+        yield or_(Prediction.label == by.label, Job.id.in_(signed))
     if by.model:
         yield _starts(Prediction.model, by.model, "f" * 64)
     if by.review:
@@ -104,10 +108,14 @@ def _listing() -> Select[Any]:
     unsent = select(Delivery.error).where(
         Delivery.study_id == Job.study_id, Delivery.state == "pending", Delivery.error.is_not(None)
     )
+    signed = select(func.coalesce(Review.label, Prediction.label)).where(
+        Review.prediction_id == Job.id, Review.accepted, _IS_LATEST
+    )
     columns: list[Any] = [
         *(Job.id, Job.status, Job.kind, Job.created_at, Job.study_id),
         *(Study.study_uid, Study.patient_id, Study.patient_name, Study.accession, Study.study_date),
         *(Prediction.revision, Prediction.label, Prediction.review_state, Prediction.refusal_code),
+        signed.scalar_subquery().label("final_label"),
         *map(value, LISTED_VALUES),
         *(Prediction.model, Prediction.software, Job.error),
         unsent.limit(1).scalar_subquery().label("delivery_error"),
@@ -185,11 +193,19 @@ def history(session: Session, job_id: int) -> Row | None:
         "study": as_row(study, "key", "salt", "search_name", "request"),
         "conflicts": conflict_notes(session, study.id),
         "instances": [as_row(instance, "study_id") for instance in rows(Instance)],
-        "jobs": [as_row(job, "study_id", "attention", "request") for job in rows(Job)],
+        "jobs": [as_row(job, "study_id", "attention", "request", "files") for job in rows(Job)],
         "predictions": [prediction_row(session, prediction) for prediction in rows(Prediction)],
         "deliveries": [as_row(delivery, "study_id") for delivery in rows(Delivery)],
         "events": [as_row(event, "study_id") for event in rows(Event)],
     }
+
+
+def events(session: Session, *, kind: str | None, actor: str | None) -> Iterator[Row]:
+    """Newest first, with those that belong to no study."""
+    query = select(Event).order_by(Event.id.desc()).execution_options(yield_per=500)
+    for column, value in ((Event.kind, kind), (Event.actor, actor)):
+        query = query.where(column == value) if value else query
+    return map(as_row, session.scalars(query))
 
 
 def other_results(session: Session, study: Study) -> list[Row]:

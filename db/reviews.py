@@ -10,7 +10,7 @@ from db import chain, jobs, outbox
 from db.database import Conflict, now
 from db.predictions import SETTLED_ATTENTION, File, add_outputs
 from db.studies import lock_study
-from db.tables import Job, Prediction, Review, Study
+from db.tables import Document, Instance, Job, Prediction, Review, Study
 
 
 def latest_review(session: Session, prediction_id: int) -> Review | None:
@@ -46,6 +46,47 @@ def _as_seen(
     return study, prediction
 
 
+def has_unmeasured_images(session: Session, study: Study) -> bool:
+    """Whether images have arrived that no job has finished with."""
+    unfinished = exists().where(
+        Job.study_id == study.id,
+        Job.kind == "analyse",
+        Job.actor == chain.SYSTEM,
+        Job.status.in_(["queued", "running", "failed"]),
+    )
+    return study.generation > study.queued_generation or bool(session.scalar(select(unfinished)))
+
+
+def _check_images_are_kept(session: Session, prediction: Prediction) -> None:
+    expired = select(Instance.sha256).where(
+        Instance.study_id == prediction.study_id, Instance.deleted_at.is_not(None)
+    )
+    if set(session.scalars(expired)) & set(session.get_one(Document, prediction.id).inputs):
+        raise Conflict("This result's images have expired. Have the PACS send the study again.")
+
+
+def _check_acceptable(session: Session, study: Study, prediction: Prediction) -> None:
+    if prediction.refusal_code:
+        raise Conflict("A refusal has no result to accept.")
+    if has_unmeasured_images(session, study):
+        raise Conflict(
+            "More images have arrived, and may change this result. Wait until they are measured, "
+            "or retry their job if it has failed."
+        )
+    _check_images_are_kept(session, prediction)
+
+
+def _close_overtaken_reports(session: Session, prediction: Prediction) -> None:
+    waiting = select(Job).where(
+        Job.study_id == prediction.study_id,
+        Job.kind == "review",
+        Job.status.in_(["queued", "failed"]),
+    )
+    for job in session.scalars(waiting.with_for_update()).all():
+        if job.request["prediction"] == prediction.id:
+            jobs.finish(session, job)
+
+
 def request_correction(
     session: Session,
     prediction_id: int,
@@ -56,6 +97,7 @@ def request_correction(
 ) -> int:
     """Returns the job, whose id the new revision will have."""
     study, prediction = _as_seen(session, prediction_id, seen_review)
+    _check_images_are_kept(session, prediction)
     request = {"base": prediction.id, "review_state": prediction.review_state, "changes": changes}
     job = jobs.enqueue(session, study, "correct", request, actor=actor, priority=jobs.INTERACTIVE)
     chain.append(
@@ -76,8 +118,9 @@ def decide(
 ) -> int:
     """Returns the job that writes the verified report."""
     study, prediction = _as_seen(session, prediction_id, seen_review)
-    if accepted and prediction.refusal_code:
-        raise Conflict("A refusal has no result to accept.")
+    if accepted:
+        _check_acceptable(session, study, prediction)
+    _close_overtaken_reports(session, prediction)
     review = Review(
         prediction_id=prediction_id,
         reviewer=reviewer,

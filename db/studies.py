@@ -96,12 +96,16 @@ def erase(session: Session, study_id: int, actor: str, unlink: Callable[[str], N
         setattr(study, name, "")
     study.key, study.erased, study.queued_generation = None, True, study.generation
     predictions = select(Prediction.id).where(Prediction.study_id == study_id)
-    outputs = select(Output.sha256).where(Output.prediction_id.in_(predictions))
+    announced = session.scalars(select(Job.files).where(Job.study_id == study_id))
+    outputs = {sha256 for hashes in announced for sha256 in hashes}
+    outputs.update(
+        session.scalars(select(Output.sha256).where(Output.prediction_id.in_(predictions)))
+    )
     shared = select(Output.sha256).where(
         Output.sha256.in_(outputs),
         Output.prediction_id.in_(select(Prediction.id).join(Study).where(~Study.erased)),
     )
-    files = {*instance_hashes(session, study_id), *session.scalars(outputs)}
+    files = {*instance_hashes(session, study_id), *outputs}
     for statement in (
         update(Instance).where(Instance.study_id == study_id).values(sop_uid="", deleted_at=moment),
         update(Document).where(Document.prediction_id.in_(predictions)).values(series=[]),

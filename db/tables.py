@@ -105,6 +105,8 @@ class Job(Base):
     attempts_left: Mapped[int]
     not_before: Mapped[datetime]
     """Queued: when it may next be published. Running: when its lease ends."""
+    files: Mapped[list[Any]] = mapped_column(default=list)
+    """The hashes of what any attempt was about to store, whether or not it then committed."""
     error: Mapped[str | None]
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None] = mapped_column(index=True)

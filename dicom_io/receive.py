@@ -43,7 +43,7 @@ PERMANENT, BY_USER, CALLING_AE_UNKNOWN = 1, 1, 3
 SLACK_BYTES = 4 << 20
 READ_BYTES = 1 << 18
 """More than a TLS record, so that nothing waits unseen inside the TLS layer."""
-ESTABLISHED, ASKED_TO_RELEASE = "Sta6", "Sta8"
+AWAITING_REQUEST, ESTABLISHED, ASKED_TO_RELEASE = "Sta2", "Sta6", "Sta8"
 WAIT_SECONDS = 0.02
 
 
@@ -125,6 +125,18 @@ def _wait_without_polling(association: Association, reader: _Reader) -> None:
     dul._is_transport_event, dimse.get_msg = read_when_ready, next_message_later  # type: ignore[method-assign]
 
 
+def _end_if_unused(event: Event) -> None:
+    """A port check would keep its place among the associations until the request timed out."""
+    dul = event.assoc.dul
+    if dul.state_machine.current_state == AWAITING_REQUEST:
+        dul.to_user_queue.put(None)  # type: ignore[arg-type]
+
+
+def _log_rejection(event: Event) -> None:
+    reply, address = event.assoc.acceptor.primitive, event.assoc.requestor.address
+    log.warning("rejected a caller: %s", reply and reply.reason_str, extra={"address": address})
+
+
 class Listener:
     """`keep` gets a DICOM file and the caller's AE title. It answers once the file is safe."""
 
@@ -138,6 +150,8 @@ class Listener:
         handlers: list[evt.EventHandlerType] = [
             (evt.EVT_CONN_OPEN, self._on_open),
             (evt.EVT_REQUESTED, self._on_request),
+            (evt.EVT_REJECTED, _log_rejection),
+            (evt.EVT_CONN_CLOSE, _end_if_unused),
         ]
         self._server = self._ae.start_server(
             (door.host, door.port), block=False, ssl_context=door.tls, evt_handlers=handlers

@@ -14,7 +14,7 @@ from pynetdicom.presentation import PresentationContext
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import code_to_category
 
-from dicom_io.sockets import quicken
+from dicom_io.sockets import keep_responses, quicken
 
 UNCOMPRESSED = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
 CONNECT_SECONDS = 10
@@ -75,6 +75,7 @@ def connect(peer: Peer, contexts: list[PresentationContext]) -> Iterator[Connect
 
     def on_open(event: evt.Event) -> None:
         quicken(event)
+        keep_responses(event)
         # pynetdicom would wait for ever on a peer that stops reading.
         if (connection := event.assoc.dul.socket) and connection.socket:
             connection.socket.settimeout(peer.timeout_seconds)

@@ -23,6 +23,12 @@ def quicken(event: Event) -> None:
     event.assoc.dul._run_loop_delay = POLL_SECONDS
 
 
+def keep_responses(event: Event) -> None:
+    """A requestor's idle thread can take a quick response from the call that waits for it."""
+    dimse, next_message = event.assoc.dimse, event.assoc.dimse.get_msg
+    dimse.get_msg = lambda block=False: next_message(True) if block else (None, None)  # type: ignore[method-assign]
+
+
 class _LateHandshake(ssl.SSLContext):
     """Shakes hands on the association's thread, so that a silent peer holds up no other."""
 

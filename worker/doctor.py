@@ -14,7 +14,7 @@ from pipeline.model_folder import ModelError, ModelFolder
 from worker.broker import make_app
 from worker.delivery import peer_of
 from worker.logs import safe_text
-from worker.settings import Destination, Settings
+from worker.settings import ConfigError, Destination, Settings
 from worker.site import open_site, open_store
 
 
@@ -90,5 +90,5 @@ def checks(settings: Settings) -> Iterator[Check]:
             yield Check(name, True, check(settings))
         except SQLAlchemyError as error:
             yield Check(name, False, f"{safe_text(error)}. {remedy}")
-        except (OSError, ModelError, Unreachable, BrokerError) as error:
+        except (OSError, ConfigError, ModelError, Unreachable, BrokerError) as error:
             yield Check(name, False, f"{str(error).rstrip('.')}. {remedy}".strip())

@@ -17,6 +17,9 @@ from worker.store import Staged
 
 log = logging.getLogger(__name__)
 
+NAMING = ("SOPInstanceUID", "StudyInstanceUID", "PatientID")
+"""Any bytes parse as some dataset. One with none of these is not DICOM."""
+
 
 @dataclass
 class _Batch:
@@ -49,6 +52,8 @@ class Intake:
             try:
                 header = read_start(data, file.path)
             except DAMAGED:
+                header = None
+            if header is None or not any(map(header.text, NAMING)):
                 log.warning("refused an instance whose header cannot be parsed")
                 return Status.CANNOT_UNDERSTAND
             if is_own(header):

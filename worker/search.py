@@ -24,7 +24,7 @@ def parse_range(text: str) -> queries.Range:
 
 
 def record_search(
-    site: Site, kind: str, actor: str, by: queries.Filter, shown: Iterable[queries.Row] = ()
+    site: Site, kind: str, actor: str, by: queries.Filter, shown: Iterable[queries.Row]
 ) -> None:
     """The log says which filters were used but not their values, which may name a patient."""
     used = [name for name, value in asdict(by).items() if value]
@@ -33,14 +33,19 @@ def record_search(
 
 
 def exported_rows(
-    site: Site, by: queries.Filter, limit: int | None = None, before: int | None = None
+    site: Site, actor: str, by: queries.Filter, limit: int | None = None, before: int | None = None
 ) -> Iterator[queries.Row]:
-    """In batches, so that a slow reader holds neither memory nor a transaction."""
+    """In batches, so that a slow reader holds neither memory nor a transaction.
+
+    Each batch is in the audit log before any of it leaves.
+    """
     left = math.inf if limit is None else limit
     while left > 0:
+        size = int(min(left, 1000))
         with site.database.read() as session:
-            rows = queries.audit_rows(session, by, limit=int(min(left, 1000)), before=before)
-        if not rows:
-            return
+            rows = queries.audit_rows(session, by, limit=size, before=before)
+        record_search(site, "exported", actor, by, rows)
         yield from rows
-        before, left = rows[-1]["id"], left - len(rows)
+        if len(rows) < size:
+            return
+        before, left = rows[-1]["id"], left - size

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from db.database import Database
-from worker.settings import Settings
+from worker.settings import ConfigError, Settings
 from worker.store import Store
 
 
@@ -23,6 +23,15 @@ def open_store(settings: Settings) -> Store:
 
 def open_site(settings: Settings) -> Site:
     """Creates or upgrades what it needs."""
-    store, database = open_store(settings), Database(settings.database)
+    store, mark = open_store(settings), settings.data_dir / "uses-database-url"
+    # Otherwise a command that lacks the service's environment would use a new, empty database.
+    if mark.exists() and not settings.database_url:
+        raise ConfigError(
+            f"database_url: {settings.data_dir} has been used with one, and none is set. Set "
+            f"CINEBEAT_DATABASE_URL as the service does, or delete {mark} to use SQLite."
+        )
+    database = Database(settings.database)
     database.migrate()
+    if settings.database_url and not mark.exists():
+        mark.touch()
     return Site(settings, database, store)

@@ -80,7 +80,7 @@ class Store:
         """Call it in the transaction that refers to the files, so that none is left unowned."""
         targets = [self.path(file.sha256) for file in files]
         for file, target in zip(files, targets, strict=True):
-            if not target.exists():
+            if self.problem(file.sha256):  # missing, or damaged and now mended
                 file.path.rename(target)
         for folder in {target.parent for target in targets}:
             _sync(folder)
@@ -93,6 +93,11 @@ class Store:
             return None if _hash_of(self.path(sha256)) == sha256 else "was altered"
         except FileNotFoundError:
             return "is missing"
+
+    def intact_path(self, sha256: str) -> Path:
+        if problem := self.problem(sha256):
+            raise OSError(f"the stored file {sha256} {problem}: send the study again, then retry")
+        return self.path(sha256)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.root).free

@@ -4,18 +4,19 @@ import io
 import ipaddress
 import socket
 import struct
+import threading
 from contextlib import contextmanager
 
 import pydicom
 import pytest
 from pydicom import uid
-from pynetdicom import AE, build_context
+from pynetdicom import AE, build_context, evt
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 
 from dicom_io.receive import Door, Listener
 from dicom_io.send import Peer, Rejected, Unreachable, connect, echo
-from dicom_io.sockets import client_context, server_context
+from dicom_io.sockets import client_context, keep_responses, server_context
 from dicom_io.storing import Status
 from tests.support.servers import LOOPBACK, wait_until
 from tests.support.studies import encoded
@@ -77,7 +78,14 @@ def test_the_file_starts_as_pynetdicom_would_write_it(image):
 def test_stores_and_echoes_share_an_association_whatever_the_pdu_size(scan, pdu_bytes):
     with listener() as (peer, kept):
         contexts = [*MR, build_context("1.2.840.10008.1.1")]
-        association = AE().associate(LOOPBACK, peer().port, contexts, "CINEBEAT", pdu_bytes)
+        association = AE().associate(
+            LOOPBACK,
+            peer().port,
+            contexts,
+            "CINEBEAT",
+            pdu_bytes,
+            evt_handlers=[(evt.EVT_CONN_OPEN, keep_responses)],
+        )
         for number, sent in enumerate(scan.images[:3]):
             assert association.send_c_store(sent, msg_id=300 + number).Status == 0
             assert association.send_c_echo().Status == 0
@@ -203,3 +211,20 @@ def test_tls_needs_a_signed_certificate_on_both_sides(image, certificates):
             with pytest.raises(Unreachable):
                 echo(peer(tls=tls))
     assert len(kept) == 1
+
+
+def test_port_checks_use_up_no_associations():
+    with listener(max_associations=2) as (peer, _):
+        before = threading.active_count()
+        for _ in range(6):
+            socket.create_connection((LOOPBACK, peer().port)).close()
+        wait_until(lambda: answers_echo(peer()), 15)
+        wait_until(lambda: threading.active_count() <= before, 15)
+
+
+def answers_echo(peer):
+    try:
+        echo(peer)
+    except Unreachable:
+        return False
+    return True

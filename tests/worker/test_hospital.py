@@ -153,10 +153,7 @@ def restored(site, folder, database_url):
     """By the script that docs/operations.md gives, into an empty installation."""
     tools = f"{Path(program('pg_dump')).parent}:{os.environ['PATH']}"
     source = site.site.settings
-    old, new = (
-        (url or "").replace("+psycopg", "")
-        for url in (source.database if source.database_url else None, database_url)
-    )
+    old, new = source.database if source.database_url else "", database_url or ""
     for arguments in (
         ["save", source.data_dir, folder / "backup", old],
         ["restore", folder / "new", folder / "backup", new],

@@ -3,8 +3,14 @@
 import hashlib
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import pytest
+
+from db.studies import lock_study
 from dicom_io.storing import Status
+from tests.support.bench import Bench
+from tests.support.servers import wait_until
 from tests.support.studies import encoded
 from worker.intake import Intake
 from worker.store import Store
@@ -58,3 +64,25 @@ def test_a_misplaced_element_does_not_hide_whose_file_it_is(bench, scan):
     assert bench.sql("SELECT patient_id, study_uid FROM studies") == [
         ("P7", scan.images[0].StudyInstanceUID)
     ]
+
+
+@pytest.mark.parametrize("garbage", [b"", bytes(4000), b"Dear colleague, " * 99])
+def test_bytes_that_name_nothing_are_not_acknowledged(garbage, bench, scan):
+    file = scan.files()[0]
+    meta = file[: 144 + int.from_bytes(file[140:144], "little")]
+    assert Intake(bench.site).take(meta + garbage, "SCANNER") is Status.CANNOT_UNDERSTAND
+    assert bench.enqueue() == []
+
+
+def test_a_locked_study_holds_up_no_other(tmp_path, postgres, scan):
+    locked, free = scan.files()[:2], scan.as_study().files()[:2]
+    with Bench(tmp_path, database_url=postgres.new_database()) as bench:
+        bench.receive([locked[0], free[0]])
+        take = partial(Intake(bench.site).take, sender="SCANNER")
+        waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+        with ThreadPoolExecutor(2) as pool, bench.write() as session:
+            lock_study(session, 1)
+            blocked = pool.submit(take, locked[1])
+            wait_until(lambda: bench.sql(waiting))
+            assert pool.submit(take, free[1]).result(30) is Status.SUCCESS
+        assert blocked.result() is Status.SUCCESS

@@ -2,6 +2,7 @@
 
 import sys
 from datetime import date, datetime
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 import typer
@@ -13,7 +14,7 @@ app = typer.Typer(no_args_is_help=True, help="Ask what was said, when, and why."
 
 Id = Annotated[int, typer.Argument(metavar="ID", min=1, max=2**31 - 1)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-TABLE_ROWS = 200
+TABLE_ROWS, MAX_TABLE_ROWS = 200, 10_000
 TABLE = {
     "id": "ID",
     "created_at": "Received (UTC)",
@@ -23,6 +24,7 @@ TABLE = {
     "label": "Label",
     "lv_ef_percent": "LV EF",
     "review_state": "Review",
+    "final_label": "Signed as",
 }
 
 
@@ -57,7 +59,7 @@ def list_predictions(
     config: Config = None,
 ) -> None:
     """List predictions and jobs, newest first."""
-    from db.queries import COLUMNS, Filter
+    from db.queries import COLUMNS, Filter, audit_rows
     from worker import export, search
 
     if as_json and as_csv:
@@ -82,13 +84,13 @@ def list_predictions(
     )
     site = site_from(config)
     if as_json or as_csv:
-        search.record_search(site, "exported", actor(), by)
-        rows = search.exported_rows(site, by, limit)
+        rows = search.exported_rows(site, actor(), by, limit)
         sys.stdout.writelines(
             export.json_list(rows) if as_json else export.csv_lines(COLUMNS, rows)
         )
         return
-    shown = list(search.exported_rows(site, by, limit or TABLE_ROWS))
+    with site.database.read() as session:
+        shown = audit_rows(session, by, limit=min(limit or TABLE_ROWS, MAX_TABLE_ROWS))
     search.record_search(site, "searched", actor(), by, shown)
     print_table(
         [*TABLE.values(), "Problem"],
@@ -100,8 +102,8 @@ def list_predictions(
             for row in shown
         ],
     )
-    if limit is None and len(shown) == TABLE_ROWS:
-        console.print(f"These are the newest {TABLE_ROWS}. --limit, --json or --csv give more.")
+    if len(shown) == (MAX_TABLE_ROWS if limit else TABLE_ROWS):
+        console.print(f"These are the newest {len(shown)}. --json and --csv give them all.")
 
 
 def _show_prediction(prediction: dict[str, Any]) -> None:
@@ -160,6 +162,35 @@ def show(job_id: Id, as_json: AsJson = False, config: Config = None) -> None:
     }.items():
         console.print(f"\n{title.capitalize()}", style="bold")
         print_table(keys, [[row[key] for key in keys] for row in history[title]])
+
+
+@app.command()
+def events(
+    kind: Annotated[str | None, typer.Option(help="Such as exported or viewed.")] = None,
+    by: Annotated[str | None, typer.Option("--actor", help="Who did it.")] = None,
+    prediction: Annotated[
+        int | None, typer.Option(help="Only those about it, or that showed or exported it.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="A table shows 200.")] = None,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """List the audit log, newest first, with logins, searches and exports."""
+    from db import queries
+    from worker.export import json_list
+
+    with site_from(config).database.scan() as session:
+        rows = (
+            row
+            for row in queries.events(session, kind=kind, actor=by)
+            if prediction is None
+            or prediction in (row["details"].get("prediction"), *row["details"].get("shown", ()))
+        )
+        if as_json:
+            sys.stdout.writelines(json_list(islice(rows, limit)))
+            return
+        keys = "id", "at", "actor", "kind", "study_id"
+        print_table(keys, [[row[key] for key in keys] for row in islice(rows, limit or TABLE_ROWS)])
 
 
 @app.command()

@@ -5,8 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from db import jobs
 from db.tables import Output
 from dicom_io.writing.edition import Written
+from worker.site import Site
 from worker.store import Staged, Store, staged
 
 
@@ -19,6 +21,10 @@ class JobFiles:
             self._staged.append(staged(folder / name))
             row = described.get(name, {"kind": "page", "name": name})
             self.rows.append({**row, "sha256": self._staged[-1].sha256})
+
+    def announce(self, site: Site, lease: jobs.Lease) -> None:
+        with site.database.write() as session:
+            jobs.announce_files(session, lease, [file.sha256 for file in self._staged])
 
     def admit(self, store: Store) -> None:
         store.admit(*self._staged)

@@ -43,6 +43,7 @@ def predict(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None
         with run.stopwatch.stage("overlays"):
             write_overlays(run.assembled.cine, run.analysis, folder)
     files = JobFiles(folder, run.objects)
+    files.announce(site, lease)
     outcome = _outcome(run, recipe, selection, used, files)
     hold = site.settings.report.hold_until_accepted
     with site.database.write() as session:

@@ -31,7 +31,8 @@ class Recipe:
     """Its notes on the whole study, of which `inputs` are only the stack."""
 
     def read(self, run: Run, store: Store) -> None:
-        paths = [store.path(sha256) for sha256 in self.inputs]
+        with run.stopwatch.stage("verify"):
+            paths = [store.intact_path(sha256) for sha256 in self.inputs]
         run.read(paths, self.only_series)
         if run.assembled and self.body:
             cine = run.assembled.cine

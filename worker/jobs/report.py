@@ -62,6 +62,7 @@ def report(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None:
         why = WITHDRAWN if review else Refusal(**document.result["refusal"])
         objects = _without_numbers(_source(site, hashes), why, edition, folder)
     files = JobFiles(folder, objects)
+    files.announce(site, lease)
     with site.database.write() as session:
         held = jobs.held_job(session, lease)
         if held and reviews.commit_report(session, held, files.rows, site.settings.routes):

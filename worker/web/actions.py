@@ -95,10 +95,12 @@ def erase(
     with site.database.read() as session:
         job = session.get(Job, job_id)
         study = session.get_one(Study, job.study_id) if job else None
-        if study is None or study.erased or study.patient_id != patient_id:
+        if study is None or study.erased or (study.patient_id or "no id") != patient_id:
             raise HTTPException(422, "Type this patient's id, exactly, to erase their studies.")
         same_id = (
-            studies.patient_studies(session, patient_id, study.issuer) if patient_id else [study]
+            studies.patient_studies(session, patient_id, study.issuer)
+            if study.patient_id
+            else [study]
         )
         person = study.patient_name, study.birth_date
         if any((other.patient_name, other.birth_date) != person for other in same_id):

@@ -73,6 +73,7 @@ class Entry(BaseModel, extra="allow"):
     patient_id: str
     accession: str
     label: str | None
+    final_label: str | None
     review_state: str | None
     refusal_code: str | None
     lv_ef_percent: float | None
@@ -109,8 +110,7 @@ def audit(request: Request, site: CurrentSite, login: Viewer, by: Searched) -> R
 @router.get("/api/predictions", response_model=list[Entry])
 def predictions(site: CurrentSite, login: Viewer, by: Searched) -> Response:
     """Predictions and jobs, newest first, streamed."""
-    search.record_search(site, "exported", login.name, by.filter)
-    rows = search.exported_rows(site, by.filter, by.limit, by.before)
+    rows = search.exported_rows(site, login.name, by.filter, by.limit, by.before)
     return StreamingResponse(
         export.in_chunks(export.json_list(rows)), media_type="application/json"
     )
@@ -119,8 +119,7 @@ def predictions(site: CurrentSite, login: Viewer, by: Searched) -> Response:
 @router.get("/api/predictions.csv", response_class=StreamingResponse)
 def predictions_csv(site: CurrentSite, login: Viewer, by: Searched) -> Response:
     """The same, safe to open in a spreadsheet."""
-    search.record_search(site, "exported", login.name, by.filter)
-    rows = search.exported_rows(site, by.filter, by.limit, by.before)
+    rows = search.exported_rows(site, login.name, by.filter, by.limit, by.before)
     return StreamingResponse(
         export.in_chunks(export.csv_lines(queries.COLUMNS, rows)),
         media_type="text/csv",

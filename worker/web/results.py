@@ -11,7 +11,7 @@ import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from PIL import Image
 
-from db import chain, outbox, queries
+from db import chain, outbox, queries, reviews
 from db.tables import Prediction, Study
 from pipeline.model_folder import ModelError, ModelFolder
 from worker import overlays
@@ -42,7 +42,9 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
     history = viewed_history(site, login, job_id)
     predictions = {prediction["id"]: prediction for prediction in history["predictions"]}
     with site.database.read() as session:
-        others = queries.other_results(session, session.get_one(Study, history["study"]["id"]))
+        study = session.get_one(Study, history["study"]["id"])
+        others = queries.other_results(session, study)
+        unmeasured = reviews.has_unmeasured_images(session, study)
     common = {
         "history": history,
         "study": history["study"],
@@ -59,6 +61,7 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
         **common,
         prediction=prediction,
         result=result,
+        unmeasured=unmeasured,
         values=values_of(result),
         diagnosis=diagnosis_of(result),
         curves=plots.curves(result),

@@ -53,6 +53,7 @@ def _create_views() -> None:
             d.attempt, d.error, d.created_at
         FROM deliveries d JOIN outputs o ON o.id = d.output_id
     """)
+    op.execute("CREATE VIEW v_events AS SELECT id, at, actor, kind, study_id, details FROM events")
 
 
 def _create_tables() -> None:
@@ -173,6 +174,7 @@ def _create_tables() -> None:
         sa.Column("attention", sa.Integer(), nullable=True),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("attempts_left", sa.Integer(), nullable=False),
+        sa.Column("files", sa.JSON(), nullable=False),
         sa.Column("not_before", sa.DateTime(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
