@@ -7,14 +7,17 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from nibabel.affines import voxel_sizes
 from nibabel.filebasedimages import ImageFileError
 from nibabel.nifti1 import Nifti1Image
+from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from pipeline.types import Cine, Refusal, Subject, check_size
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+TRAILING_BYTES = 1 << 20
 DAMAGED = (OSError, EOFError, ValueError, KeyError, zlib.error, ImageFileError, HeaderDataError)
 
 
@@ -47,16 +50,34 @@ def subject_from_info(info: dict[str, str]) -> Subject:
     )
 
 
+def _spacings_mm(image: Nifti1Image) -> list[float]:
+    """From the header's zooms, because some ACDC affines have unit scale."""
+    zooms = np.array(image.header.get_zooms()[:3], np.float64)
+    scales = voxel_sizes(image.affine)
+    if ((zooms == 1) & ~np.isclose(scales, 1, atol=0.02)).any():
+        raise Refusal(
+            "bad_geometry",
+            f"The NIfTI file gives voxels of {zooms.round(2).tolist()} in pixdim and of "
+            f"{scales.round(2).tolist()} in its affine. Export it again with both set.",
+        )
+    return list((MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0) * zooms).tolist())
+
+
 def read_volume(path: Path) -> Volume:
-    """Spacing comes from the header's zooms, because some ACDC affines have unit scale."""
     image = nibabel.load(path)
-    if not isinstance(image, Nifti1Image) or len(image.shape) not in (3, 4):
+    if not isinstance(image, Nifti1Image) or image.get_data_dtype().kind not in "iuf":
+        raise ValueError("not a NIfTI file of magnitude images")
+    shape = (*image.shape[:3], *(length for length in image.shape[3:] if length > 1))
+    if len(shape) not in (3, 4):
         raise ValueError("not a NIfTI file with 3 or 4 dimensions")
-    scale = MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
-    column_mm, row_mm, slice_mm = (scale * float(zoom) for zoom in image.header.get_zooms()[:3])
-    columns, rows, slices, phases = (*image.shape, 1)[:4]
+    column_mm, row_mm, slice_mm = _spacings_mm(image)
+    columns, rows, slices, phases = (*shape, 1)[:4]
     check_size((phases, slices, rows, columns), (row_mm, column_mm))
-    pixels = np.ascontiguousarray(image.get_fdata(caching="unchanged", dtype=np.float32).T)
+    with ImageOpener(str(path)) as file:
+        stored = type(image).from_stream(file.fobj).get_fdata(dtype=np.float32)
+        pixels = np.array(stored.T.reshape(shape[::-1]), np.float32, order="C")
+        # gzip compares its checksum only on reading past the end.
+        file.read(TRAILING_BYTES)
     return Volume(pixels, (row_mm, column_mm), slice_mm, image)
 
 

@@ -1,11 +1,11 @@
 """Decides what can be measured. Severe disease is not a failure, so every limit is generous."""
 
 import numpy as np
-from scipy import ndimage
+from numpy.typing import NDArray
 
 from pipeline.anatomy import FULL_CYCLE_PHASES
-from pipeline.heart import Heart, label_box
-from pipeline.inputs import is_blank
+from pipeline.heart import Heart
+from pipeline.image_checks import check_images
 from pipeline.locate import NO_HEART
 from pipeline.types import (
     LV,
@@ -32,6 +32,7 @@ MAX_LAST_AREA = 0.6
 APICAL_LEVEL = 0.8
 STILL, BEATING = 0.03, 0.3
 """The share of its cavity that a slice empties."""
+STRONG_BEAT, MAX_LAG_DEGREES = 0.15, 60
 HARMLESS_STEP = {LV: 0.1, RV: 0.22}
 WIDE_SPACING_MM = 12.0
 ADULT_YEARS = 18
@@ -63,27 +64,28 @@ def check_heart(heart: Heart) -> None:
     wall = heart.ed_wall
     if len(wall.slices) < 2:
         raise Refusal(*NO_HEART)
-    _check_images(heart)
+    check_images(heart)
     _check_section(heart)
     _check_coverage(heart)
-    cavity = heart.areas_mm2[LV]
-    if np.ptp(cavity, axis=0).sum() < MIN_MOTION * cavity.max(0).sum():
+    if _swing(heart) < MIN_MOTION:
         raise Refusal(
             "no_motion",
             "The heart does not move between phases. Check the gating, and send a true cine.",
         )
 
 
-def _check_images(heart: Heart) -> None:
-    """A blank image may hide part of the heart, unless an empty slice lies between them."""
-    near = ndimage.binary_dilation(sum(heart.areas_mm2.values(), np.zeros(1)).any(0))
-    box = label_box(heart.labels[heart.ed_phase])
-    if blank := int(is_blank(heart.pixels[:, :, *box]).sum(0).cpu().numpy() @ near):
-        raise Refusal(
-            "blank_image",
-            f"{blank} of the images through or next to the heart are blank. Reconstruct or "
-            "acquire those slices again.",
-        )
+def _swing(heart: Heart) -> float:
+    """How much of its cavity the LV moves. In a full cycle, jitter between phases is left out."""
+    cavity = heart.areas_mm2[LV]
+    moved = np.ptp(cavity, axis=0).sum()
+    if len(cavity) >= FULL_CYCLE_PHASES:
+        moved = np.abs(_beats(cavity).sum())
+    return float(moved / cavity.max(0).sum())
+
+
+def _beats(areas: Floats) -> NDArray[np.complex128]:
+    """Of each slice in `[phase, slice]`: its first harmonic, from trough to peak."""
+    return np.asarray(4 * np.fft.rfft(areas, axis=0)[1] / len(areas))
 
 
 def _check_section(heart: Heart) -> None:
@@ -164,6 +166,23 @@ def _slice_out_of_step(heart: Heart) -> bool:
     return bool(np.median(upper) > BEATING and (alone or upper[0] < -0.4))
 
 
+def _slice_out_of_phase(heart: Heart) -> bool:
+    """Whether a wide slice beats at another time than the rest, some of them nearer the apex.
+
+    An aneurysm bulges in systole too, but from the apex up.
+    """
+    cavity = heart.areas_mm2[LV][:, heart.ed_wall.slices[1:]]
+    if len(cavity) < FULL_CYCLE_PHASES:
+        return False
+    sizes = cavity.max(0)
+    wide = sizes >= 0.4 * sizes.max()
+    beats = _beats(cavity[:, wide])
+    lags = np.abs(np.angle(beats * beats.sum().conjugate(), deg=True))
+    strong = lags[np.abs(beats) > STRONG_BEAT * sizes[wide]]
+    past_late_slice = np.logical_or.accumulate(strong > MAX_LAG_DEGREES)
+    return bool((past_late_slice & (strong < MAX_LAG_DEGREES / 2)).any())
+
+
 def lv_faults(heart: Heart) -> list[Flag]:
     """Reasons not to trust the LV's contours. Any one of them withholds every value."""
     cavity, muscle = heart.volume_ml(LV), heart.volume_ml(MYOCARDIUM)
@@ -191,7 +210,7 @@ def lv_faults(heart: Heart) -> list[Flag]:
                 "of the cycle, or be out of order.",
             )
         )
-    if not heart.corrected and _slice_out_of_step(heart):
+    if not heart.corrected and (_slice_out_of_step(heart) or _slice_out_of_phase(heart)):
         faults.append(("slice_out_of_step", "One slice does not beat with the others."))
     return [Flag(code, f"{cause} No values are given. {LOOK}") for code, cause in faults]
 

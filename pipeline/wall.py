@@ -115,9 +115,11 @@ class Wall:
         return segment_means(self.thickness_mm, segments)
 
     def thickest_mm(self) -> float:
-        """Over 30 degrees of a basal or mid slice, as a caliper avoids a single trabecula."""
+        """Over 30 degrees, as a caliper avoids a single trabecula; near the apex, a segment."""
         smoothed = ndimage.uniform_filter1d(self.thickness_mm, RAYS // 12, mode="wrap")
-        return float(smoothed[self.thirds < 2].max())
+        return float(
+            np.nanmax([smoothed[self.thirds < 2].max(), *self.segment_thickness_mm()[12:]])
+        )
 
 
 def segment_means(values: Floats, segments: NDArray[np.intp], count: int = 16) -> Floats:

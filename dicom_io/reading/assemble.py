@@ -165,13 +165,16 @@ class Study:
 
 def _check_one_study(loops: list[Loop]) -> None:
     identities = {copies[-1].instance.identity for loop in loops for copies in loop.phases}
-    if len(identities) < 2:
+    if not identities:
         return
     uids, ids, *details = (set(column) for column in zip(*map(astuple, identities), strict=True))
+    headers = [loop.first.header for loop in loops]
+    details.append({header.text("PatientSex").upper() for header in headers} & {"F", "M"})
+    details.append({header.text("PatientAge").lstrip("0") for header in headers})
     if len(uids) > 1 or len(ids) > 1 or any(len(values - {""}) > 1 for values in details):
         raise Refusal(
             "mixed_studies",
-            "The cines differ in study, patient, birth date or accession number. "
+            "The cines differ in study, patient, birth date, age, sex or accession number. "
             "Send one study of one patient at a time, under its own UID.",
         )
 

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 from dicom_io.reading.frames import Contents, Series
 from dicom_io.reading.loops import Loop
-from dicom_io.reading.stacks import SIMILAR_BEAT, Stack, degrees_between
+from dicom_io.reading.stacks import MUCH_LONGER, SIMILAR_BEAT, Stack, degrees_between
 from pipeline.types import MIN_SLICES, Refusal
 
 MAX_OBLIQUITY = 62.0
 """Hearts lie up to about 45 degrees from the typical axis, and long-axis views near 90."""
 SAME_VIEW_DEGREES = 20.0
-MUCH_LONGER = 1.5
+USUAL_OBLIQUITY = 45.0
+SPAN_RANGE_MM = (60.0, 85.0)
+"""A stack shorter than the first hardly holds an adult's LV; one as long as the second does."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +29,12 @@ def short_axis_stacks(stacks: list[Stack]) -> list[Stack]:
     possible = [s for s in stacks if s.obliquity <= MAX_OBLIQUITY and len(s.loops) >= 3]
     if not possible:
         return []
-    best = min(possible, key=lambda s: (len(s.loops) < MIN_SLICES, s.obliquity))
+
+    def doubt(stack: Stack) -> tuple[bool, bool, float]:
+        usual = stack.span_mm >= SPAN_RANGE_MM[0] and stack.obliquity <= USUAL_OBLIQUITY
+        return len(stack.loops) < MIN_SLICES, not usual, stack.obliquity
+
+    best = min(possible, key=doubt)
     return [s for s in possible if degrees_between(s.normal, best.normal) <= SAME_VIEW_DEGREES]
 
 
@@ -46,8 +53,9 @@ def _at_rest(short_axis: list[Stack]) -> list[Stack]:
     calm = [
         s for n, s in enumerate(short_axis) if not any(_faster_than(s, e) for e in short_axis[:n])
     ]
-    plain = [stack for stack in calm if not stack.loops[0].protocol.called_special]
-    return sorted(plain or calm, key=lambda stack: stack.loops[0].protocol.derived)
+    plainest = min(stack.loops[0].protocol.called_special for stack in calm)
+    plain = [stack for stack in calm if stack.loops[0].protocol.called_special == plainest]
+    return sorted(plain, key=lambda stack: stack.loops[0].protocol.derived)
 
 
 def choose(stacks: list[Stack]) -> Stack:
@@ -63,8 +71,9 @@ def choose(stacks: list[Stack]) -> Stack:
         )
     resting = _at_rest(candidates)
     longest = max(resting, key=lambda stack: stack.span_mm)
-    usable = (s for s in resting if not s.fault() and MUCH_LONGER * s.span_mm > longest.span_mm)
-    return next(usable, longest)
+    usable = [s for s in resting if not s.fault() and MUCH_LONGER * s.span_mm > longest.span_mm]
+    enough_mm = min(SPAN_RANGE_MM[1], max((s.span_mm - s.spacing_mm for s in usable), default=0))
+    return next((stack for stack in usable if stack.span_mm > enough_mm - 1), longest)
 
 
 def _reason(stack: Stack, short_axis: list[Stack]) -> str:

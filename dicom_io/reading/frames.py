@@ -209,7 +209,11 @@ def read_instance(path: Path) -> Instance:
 def read_frames(paths: Iterable[Path]) -> Contents:
     """A file that cannot be opened is an `OSError`; one that cannot be parsed is `Damaged`."""
     contents = Contents()
-    for path in filter(looks_like_dicom, paths):
+    for path in paths:
+        if not looks_like_dicom(path):
+            if not path.stat().st_size:  # what a full disk leaves of a copy
+                contents.damaged.append(Damaged())
+            continue
         try:
             instance = read_instance(path)
         except DAMAGED:

@@ -58,24 +58,48 @@ class Protocol:
     contrast_agent: bool
     derived: bool
     name: str
-    called_special: bool
-    """Its name speaks of stress, tagging or flow. That can rank it lower, but never exclude it."""
+    called_special: int
+    """2 if the series is named for stress, tagging or flow; 1 if only its protocol is, whose name
+    may be that of the whole examination. That can rank it lower, but never exclude it."""
+    repetition_ms: float | None
+    variant: str
 
     def acquires_like(self, other: "Protocol") -> bool:
-        """Scanners adjust the flip angle and the echo time from slice to slice."""
         return (
-            (self.sequence, self.contrast_agent) == (other.sequence, other.contrast_agent)
-            and (self.derived, self.called_special) == (other.derived, other.called_special)
-            and _near(self.flip_angle, other.flip_angle, 0.25)
-            and _near(self.echo_ms, other.echo_ms, 0.25)
+            self.looks_like(other)
+            and self.contrast_agent == other.contrast_agent
             and _near(self.thickness_mm, other.thickness_mm, 0.05)
         )
+
+    def repeats(self, other: "Protocol") -> bool:
+        return (
+            self.acquires_like(other)
+            and (self.name, self.variant) == (other.name, other.variant)
+            and _near(self.repetition_ms, other.repetition_ms, 0.35)
+        )
+
+    def looks_like(self, other: "Protocol") -> bool:
+        """Scanners adjust the flip angle and the echo time from slice to slice."""
+        return (
+            (self.sequence, self.derived) == (other.sequence, other.derived)
+            and self.called_special == other.called_special
+            and _near(self.flip_angle, other.flip_angle, 0.25)
+            and _near(self.echo_ms, other.echo_ms, 0.25)
+        )
+
+
+def _called_special(description: str, protocol_name: str) -> int:
+    for words, rank in ((description, 2), (protocol_name, 1)):
+        if _AT_REST.search(words):
+            return 0
+        if _NOT_AT_REST.search(words):
+            return rank
+    return 0
 
 
 def read_protocol(header: Header) -> Protocol:
     name, agent = header.text("ProtocolName"), header.text("ContrastBolusAgent")
     sequence = header.text("SequenceName", "PulseSequenceName").partition("_")[0].lstrip("*")
-    words = f"{name} {header.text('SeriesDescription')}"
     return Protocol(
         sequence=f"{header.text('ScanningSequence')} {sequence}",
         flip_angle=header.number("FlipAngle"),
@@ -84,5 +108,7 @@ def read_protocol(header: Header) -> Protocol:
         contrast_agent=agent.upper() not in ("", "NO", "NONE"),
         derived=header.text("FrameType", "ImageType").startswith("DERIVED"),
         name=_REPEAT.sub("", name.lower()),
-        called_special=bool(_NOT_AT_REST.search(words)) and not _AT_REST.search(words),
+        called_special=_called_special(header.text("SeriesDescription"), name),
+        repetition_ms=header.number("RepetitionTime"),
+        variant=header.text("SequenceVariant"),
     )

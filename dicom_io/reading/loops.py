@@ -19,6 +19,7 @@ MIN_CYCLE_SHARE = 0.8
 """Prospective gating leaves out the last tenth or so."""
 BEAT_RANGE_MS = (270, 2500)
 SHORTEST_RESTING_BEAT_MS = 400
+LATEST_START_MS = 80
 BREATH_HOLD_GAP_S = 3.0
 SAME_PLACE_MM = 0.3
 PHASE_NUMBERS = (
@@ -111,6 +112,9 @@ class Loop:
         if self.covered_ms and self.covered_ms < needed_ms:
             beat = f"a {beat_ms:.0f} ms beat" if beat_ms else "the beat"
             cause = f"covers only {self.covered_ms:.0f} ms of {beat}"
+            return Refusal("partial_cycle", f"{name} {cause}. Send a cine of the whole cycle.")
+        if self.timed and not beat_ms and self.order[0] > max(LATEST_START_MS, 1.6 * steps.max()):
+            cause = f"starts only {self.order[0]:.0f} ms into the beat"
             return Refusal("partial_cycle", f"{name} {cause}. Send a cine of the whole cycle.")
         return None
 

@@ -18,6 +18,7 @@ SIMILAR_BEAT = 0.82
 IRREGULAR_BEAT = 0.68
 NEXT_BREATH_HOLD_S = 150
 FAR_SLICES = 3.5
+MUCH_LONGER = 1.5
 
 
 def degrees_between(one: NDArray[np.float64], other: NDArray[np.float64]) -> float:
@@ -122,11 +123,27 @@ def _parallel(one: Stack, other: Stack, degrees: float = PARALLEL_DEGREES) -> bo
     return degrees_between(one.normal, other.normal) <= degrees
 
 
+def _patient_was_moved(stack: Stack, block: Stack) -> bool:
+    """A frame of reference counts only if slices share it: anonymisers give a series its own."""
+    old, new = ({loop.frame_of_reference for loop in part.loops} for part in (stack, block))
+    shared = len(stack.loops) > 1 and len(old) == 1
+    return shared and None not in old | new and not old & new
+
+
+def _abuts(stack: Stack, block: Stack) -> bool:
+    """Whether the sweep plainly goes on, after contrast was given or the thickness changed."""
+    spacing_mm = max(stack, block, key=lambda part: len(part.loops)).spacing_mm
+    step = stack.distances_mm(block).min() / spacing_mm
+    return bool(0.75 <= step <= 1.25) and stack.phases == block.phases and stack.beats_like(block)
+
+
 def _continues(stack: Stack, block: Stack) -> bool:
     """Whether `block` is more of the same sweep, and not a second one."""
     last, new = stack.loops[-1], block.loops[0]
-    if not (_parallel(stack, block) and last.protocol.acquires_like(new.protocol)):
+    if not _parallel(stack, block) or _patient_was_moved(stack, block):
         return False
+    if not last.protocol.acquires_like(new.protocol):
+        return last.protocol.looks_like(new.protocol) and _abuts(stack, block)
     nearest_mm = stack.distances_mm(block).min()
     thickness_mm = new.protocol.thickness_mm or 5
     if new.series == last.series:
@@ -171,8 +188,7 @@ def _like_for_like(stack: Stack, later: Stack) -> bool:
     declared = {old.declared_phases, new.declared_phases} - {0}
     return (
         _parallel(stack, later, REPLANNED_DEGREES)
-        and old.protocol.acquires_like(new.protocol)
-        and old.protocol.name == new.protocol.name
+        and old.protocol.repeats(new.protocol)
         and stack.beats_like(later)
         and (len(declared) < 2 or later.fault() is None)
     )
@@ -187,13 +203,15 @@ def _fits_slice_by_slice(stack: Stack, later: Stack) -> bool:
 
 
 def _covers(stack: Stack, later: Stack) -> bool:
-    """Whether a stack that was planned anew is complete, as dense, and reaches as far."""
+    """Whether a stack that was planned anew is complete, and far longer or as dense and long."""
     depths, slack = [stack.depth_mm(loop) for loop in later.loops], 0.75 * later.spacing_mm
     reaches = (
         min(depths) <= stack.depths_mm[0] + slack and max(depths) >= stack.depths_mm[-1] - slack
     )
+    longer = later.span_mm > stack.span_mm + slack
     dense = later.spacing_mm <= 1.3 * stack.spacing_mm or stack.fault() is not None
-    return later.fault() is None and dense and bool(reaches)
+    much_longer = later.span_mm >= MUCH_LONGER * stack.span_mm
+    return later.fault() is None and (much_longer or (dense and (bool(reaches) or longer)))
 
 
 def _absorb(stack: Stack, later: Stack) -> None:

@@ -1,6 +1,7 @@
 """Height, weight, age, sex and heart rate, from headers that people typed into."""
 
 import re
+from datetime import date
 
 import numpy as np
 
@@ -18,12 +19,19 @@ def _agreed(headers: list[Header], keyword: str) -> float | None:
     return values.pop() if len(values) == 1 else None
 
 
+def _day_of_scan(header: Header) -> date | None:
+    """Anonymisers may leave only the year. Its first day makes no child an adult."""
+    days = map(header.day, ("StudyDate", "SeriesDate", "AcquisitionDate", "ContentDate"))
+    year = re.match(r"(19|20)[0-9]{2}", header.text("StudyDate"))
+    return next(filter(None, days), date(int(year[0]), 1, 1) if year else None)
+
+
 def _age_years(header: Header) -> float | None:
     """Anonymisers write an age of zero, or the study's date as the birth date."""
     stated = re.fullmatch(r"([0-9]{1,3})([DWMY]?)", header.text("PatientAge").upper())
     if stated and int(stated[1]):
         return int(stated[1]) / UNITS_PER_YEAR[stated[2]]
-    born, day = header.day("PatientBirthDate"), header.day("StudyDate")
+    born, day = header.day("PatientBirthDate"), _day_of_scan(header)
     if not (born and day and born < day):
         return None
     years = day.year - born.year - ((day.month, day.day) < (born.month, born.day))

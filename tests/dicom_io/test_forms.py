@@ -196,6 +196,7 @@ def test_body_surface_is_right_or_unknown(size, weight, surface, phantom_scan, t
         ({"PatientAge": "018M"}, 1.5),
         ({"PatientBirthDate": "20080602", "StudyDate": "20260601"}, 17),
         ({"PatientBirthDate": "20080601", "StudyDate": "20260601"}, 18),
+        ({"PatientBirthDate": "20030601", "StudyDate": "", "SeriesDate": "20120701"}, 9),
         ({"PatientAge": "000Y", "PatientBirthDate": "20260601", "StudyDate": "20260601"}, None),
     ],
 )

@@ -72,6 +72,27 @@ def hole_with_a_stress_cine_to_hand(scan):
     del scan.slices[4]
 
 
+def middle_of_a_beat_of_unknown_length(scan):
+    unknown = dict.fromkeys(["NominalInterval", "HeartRate", "CardiacNumberOfImages"])
+    for image in scan.update(**unknown).images:
+        image.TriggerTime = round(150 + 0.7 * float(image.TriggerTime), 2)
+
+
+def basal_files_left_empty(scan):
+    scan.extra += [b""] * len(scan.slices.pop(0))
+
+
+def two_people_with_one_name(scan):
+    scan.extra += forms.duplicate(scan, slice(3)).as_series(2, PatientSex="F").images
+    scan.as_series(1, PatientSex="M")
+
+
+def patient_moved_between_short_series(scan):
+    del scan.slices[8:]
+    for number, part in enumerate((scan.slices[:4], scan.slices[4:]), 1):
+        Scan(part).as_series(number, FrameOfReferenceUID=f"1.2.{number}")
+
+
 def sixty_five_slices(scan):
     start = np.array(scan.images[0].ImagePositionPatient, float)
     step = (np.array(scan.slices[1][0].ImagePositionPatient, float) - start) / 4
@@ -107,6 +128,10 @@ CASES = {
         "mixed_studies",
     ),
     "other pixels": (other_pixels_under_one_uid, "conflicting_images"),
+    "middle of a beat": (middle_of_a_beat_of_unknown_length, "partial_cycle"),
+    "empty files": (basal_files_left_empty, "unreadable_image"),
+    "two sexes": (two_people_with_one_name, "mixed_studies"),
+    "patient moved": (patient_moved_between_short_series, "too_few_slices"),
     "too wide": (lambda s: s.update(Rows=1025), "too_large"),
     "too many slices": (sixty_five_slices, "too_large"),
     "spacing in metres": (lambda s: s.update(PixelSpacing=[0.0018, 0.0018]), "bad_geometry"),

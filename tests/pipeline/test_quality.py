@@ -101,9 +101,33 @@ def test_a_slice_out_of_step_gives_no_values(index, cine, models):
     assert_withheld(analyse(replace(cine, pixels=pixels), models), "slice_out_of_step")
 
 
+@pytest.mark.parametrize("place", [np.s_[3, 4], np.s_[:, 2], np.s_[3, 4, 60:]], ids=str)
+def test_noise_in_place_of_the_heart_is_refused(place, cine, models):
+    with pytest.raises(Refusal, match="spoilt_image"):
+        analyse(blanked(cine, *place, fill=noise_like(cine)[place]), models)
+
+
+def test_slices_that_repeat_one_image_are_refused(cine, models):
+    with pytest.raises(Refusal, match="no_motion: Slice 6 of 10"):
+        analyse(blanked(cine, slice(None), slice(5, None), fill=cine.pixels[:1, 5:]), models)
+
+
+def test_jitter_from_noise_is_not_motion(cine, models):
+    pixels = np.repeat(cine.pixels[:1, :, :90], 20, axis=0)
+    pixels += np.random.default_rng(0).normal(0, 0.15 * pixels.std(), pixels.shape)
+    with pytest.raises(Refusal, match="no_motion"):
+        analyse(replace(cine, pixels=pixels, phase_times_ms=None), models)
+
+
+def test_a_slice_out_of_step_in_a_weak_heart_gives_no_values(models):
+    cine = replace(SMALL, contraction=0.25).cine()
+    late = blanked(cine, slice(None), 3, fill=np.roll(cine.pixels[:, 3], 3, axis=0))
+    assert_withheld(analyse(late, models), "slice_out_of_step")
+
+
 def test_a_still_apical_half_is_disease_and_is_measured(cine, analysis, models):
     pixels = cine.pixels.copy()
-    pixels[:, 5:] = pixels[:1, 5:]
+    pixels[:, 5:] = pixels[:1, 5:] + noise_like(cine)[:, 5:] / 4
     ef = analyse(replace(cine, pixels=pixels), models).values["lv_ef_percent"]
     assert 30 < ef < analysis.values["lv_ef_percent"] - 5
 

@@ -281,6 +281,64 @@ def after_an_aborted_stack(scan):
     scan.as_series(2)
 
 
+def moved_along_the_stack(scan, slices):
+    first, second = (np.array(loop[0].ImagePositionPatient, float) for loop in scan.slices[:2])
+    for image in scan.images:
+        position = np.array(image.ImagePositionPatient, float) + slices * (second - first)
+        image.ImagePositionPatient = decimals(position)
+    return scan
+
+
+@identical
+def planned_anew_after_an_aborted_stack(scan):
+    aborted = moved_along_the_stack(inverted(duplicate(scan, slice(3))), -1.3)
+    scan.extra += aborted.as_series(1).images
+    scan.as_series(2)
+
+
+@identical
+def after_a_shorter_stack_of_another_protocol(scan):
+    scan.extra += inverted(duplicate(scan, slice(2, None))).as_series(1, ProtocolName="fast").images
+    scan.as_series(2)
+
+
+@identical
+def finished_after_contrast_with_thinner_slices(scan):
+    Scan(scan.slices[:3]).as_series(2, ContrastBolusAgent="Gadovist", SliceThickness=6)
+    Scan(scan.slices[3:]).as_series(1)
+
+
+@identical
+def a_frame_of_reference_for_each_slice(scan):
+    a_series_for_each_slice(scan)
+    for loop in scan.slices:
+        Scan([loop]).update(FrameOfReferenceUID=uid.generate_uid())
+
+
+@identical
+def before_a_stress_cine_under_one_protocol_name(scan):
+    stress = faster(inverted(duplicate(scan)), 0.9).as_series(2, SeriesDescription="SAX stress")
+    scan.extra += stress.update(ProtocolName="CARDIAC REST/STRESS").images
+    scan.as_series(1, ProtocolName="CARDIAC REST/STRESS", SeriesDescription="SAX")
+
+
+@identical
+def followed_by_slices_of_an_unnamed_protocol(scan):
+    other = inverted(duplicate(scan, slice(3, 6))).as_series(2, RepetitionTime=90)
+    scan.extra += other.update(ProtocolName=None).images
+    scan.as_series(1, ProtocolName=None, RepetitionTime=40)
+
+
+@identical
+def beside_a_short_stack_through_a_valve(scan):
+    valve = inverted(duplicate(scan, slice(5))).as_series(1)
+    valve.update(ImageOrientationPatient=decimals([0.707, 0.707, 0, 0.408, -0.408, 0.817]))
+    for index, loop in enumerate(valve.slices):
+        Scan([loop]).update(ImagePositionPatient=decimals(index * np.array([3.5, -3.5, -3.5])))
+    scan.extra += valve.images
+    scan.as_series(2)
+
+
 @identical
 def among_other_series(scan):
     """All are called short-axis cines, and come first. The true stack is called something else."""
