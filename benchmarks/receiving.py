@@ -5,12 +5,15 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks.timing import Options, say, seconds
 from tests.support.installation import Installation
 from tests.support.servers import LOOPBACK, Orthanc, Server, program
+
+ROUNDS = 7
 
 
 class Storescp(Server):
@@ -45,19 +48,18 @@ def _send(files: list[Path], senders: int, port: int, title: str, nagle: bool) -
 def run(options: Options) -> None:
     files = sorted(options.study().iterdir())
 
-    def timed(name: str, senders: int, nagle: bool = False) -> float:
-        times = []
-        for _ in range(3):
+    def timed(senders: int, *names: str, nagle: bool = False) -> list[float]:
+        """They take turns, so that a change in the host's load falls on all alike."""
+        times: dict[str, list[float]] = {name: [] for name in names}
+        for name in names * ROUNDS:
             with _receiver(name, options.folder / "site") as (port, title):
-                times.append(seconds(lambda p=port, t=title: _send(files, senders, p, t, nagle)))
-        return median(times)
+                times[name].append(seconds(partial(_send, files, senders, port, title, nagle)))
+        return list(map(median, times.values()))
 
     for senders in (1, 8):
-        ours, orthanc, storescp = (
-            timed(name, senders) for name in ("cinebeat", "Orthanc", "storescp")
-        )
+        ours, orthanc, storescp = timed(senders, "cinebeat", "Orthanc", "storescp")
         say(
             f"{senders} sender(s): {ours:.2f} s, {ours / orthanc:.2f} times Orthanc's "
             f"{orthanc:.2f} s; storescp, which neither syncs nor indexes, {storescp:.2f} s"
         )
-    say(f"1 sender with Nagle's algorithm on: {timed('cinebeat', 1, nagle=True):.2f} s")
+    say(f"1 sender with Nagle's algorithm on: {timed(1, 'cinebeat', nagle=True)[0]:.2f} s")

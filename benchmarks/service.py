@@ -4,6 +4,7 @@ import json
 import os
 import time
 from pathlib import Path
+from statistics import mean
 
 from benchmarks.timing import USUAL_STUDY, Options, say, seconds
 from tests.support.installation import Installation, cinebeat
@@ -85,6 +86,7 @@ def run(options: Options) -> None:
         say(
             f"a backlog of {count}: {each:.2f} s each, {single / each:.0%} of the single-study rate"
         )
+        say(f"  jobs took {single:.2f} s alone, and {mean(_job_seconds(site)[5:]):.2f} s in it")
         say(
             f"the worker's peak memory: "
             f"{max(memory_mb(pid, 'VmHWM') for pid in family(service.pid)):.0f} MB"

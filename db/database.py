@@ -1,9 +1,9 @@
 """Connections, transactions and the clock."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     DateTime,
+    ScalarSelect,
     create_engine,
     event,
     inspect,
@@ -73,6 +74,17 @@ class Database:
         """One snapshot. Its rows stay readable afterwards."""
         with Session(self._reader) as session:
             yield session
+
+    def glance(self, *moments: ScalarSelect[Any]) -> Callable[[], list[timedelta | None]]:
+        """A way to ask how long ago each moment was, cheap enough to use all the time."""
+        statement = select(clock(self.engine.name), *moments)
+
+        def ages() -> list[timedelta | None]:
+            with self.engine.connect() as connection:
+                present, *found = connection.execute(statement).one()
+            return [moment and present - moment for moment in found]
+
+        return ages
 
     @contextmanager
     def scan(self) -> Iterator[Session]:

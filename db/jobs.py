@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import bindparam, exists, func, select, update
+from sqlalchemy import ScalarSelect, Select, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from db import chain
@@ -80,28 +80,22 @@ def enqueue_quiet_study(session: Session, study_id: int, quiet: timedelta) -> No
         chain.append(session, "received", sender, study_id, instances=count, job=job.id)
 
 
-_QUEUE = select(Job).where(Job.status == "queued").order_by(Job.priority, Job.id)
-_HEAD = _QUEUE.limit(bindparam("size"))
-_ANY_DUE = select(
-    exists().where(
-        Study.generation > Study.queued_generation, Study.last_arrival <= bindparam("quiet_since")
-    )
-    | exists().where(_HEAD.subquery().c.not_before <= bindparam("now"))
-)
+def _head(size: int) -> Select[Job]:
+    return select(Job).where(Job.status == "queued").order_by(Job.priority, Job.id).limit(size)
 
 
-def any_due(session: Session, quiet: timedelta, window: int) -> bool:
-    """Whether a study is quiet or a job is to be published. Cheap enough to ask all the time."""
-    moment = now(session)
-    values = {"now": moment, "quiet_since": moment - quiet, "size": window}
-    return bool(session.connection().scalar(_ANY_DUE, values))
+def first_due(window: int) -> tuple[ScalarSelect[Any], ScalarSelect[Any]]:
+    """The earliest last arrival of a waiting study, and the earliest time to publish a job."""
+    waiting = select(func.min(Study.last_arrival)).where(Study.generation > Study.queued_generation)
+    head = select(func.min(_head(window).subquery().c.not_before))
+    return waiting.scalar_subquery(), head.scalar_subquery()
 
 
 def take_for_publishing(session: Session, window: int) -> list[int]:
     """Only the first `window` jobs reach the broker, so a new live study passes a backlog."""
     moment = now(session)
     taken: list[int] = []
-    for job in session.scalars(_HEAD, {"size": window}).all():
+    for job in session.scalars(_head(window)).all():
         soonest, latest = REPUBLISH_S
         wait = min(max((moment - job.created_at).total_seconds() / 4, soonest), latest)
         taken += session.scalars(

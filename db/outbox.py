@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Select, Update, bindparam, exists, func, select, update
+from sqlalchemy import ScalarSelect, Select, Update, exists, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from db import chain
@@ -17,13 +17,6 @@ Routes = Mapping[str, Collection[str]]
 """The kinds of object that each destination takes."""
 
 MAX_BACK_OFF_S = 300
-_ANY_DUE = select(
-    exists().where(
-        Delivery.state == "pending",
-        Delivery.destination == bindparam("destination"),
-        Delivery.not_before <= bindparam("now"),
-    )
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,10 +107,12 @@ def _due(session: Session, destination: str) -> Select[Delivery]:
     )
 
 
+def first_due(destination: str) -> ScalarSelect[Any]:
+    pending = Delivery.state == "pending", Delivery.destination == destination
+    return select(func.min(Delivery.not_before)).where(*pending).scalar_subquery()
+
+
 def next_study(session: Session, destination: str) -> int | None:
-    """Asked all the time, so a statement that is built only once goes first."""
-    if not session.connection().scalar(_ANY_DUE, {"destination": destination, "now": now(session)}):
-        return None
     row = session.scalar(_due(session, destination).order_by(Delivery.not_before).limit(1))
     return row.study_id if row else None
 

@@ -13,7 +13,7 @@ from worker.ticker import Ticker
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.1
+TICK_SECONDS = 0.125
 
 
 def peer_of(destination: Destination, settings: Settings) -> Peer:
@@ -33,10 +33,13 @@ class Courier:
         self._site, self._database = site, site.database
         self._peer = peer_of(destination, site.settings)
         self._lease = timedelta(seconds=site.settings.worker.lease_seconds)
+        self._glance = site.database.glance(outbox.first_due(destination.ae_title))
 
     def deliver_one_study(self) -> bool:
         """True if it sent anything."""
-        name = self._peer.ae_title
+        name, (overdue,) = self._peer.ae_title, self._glance()
+        if overdue is None or overdue < timedelta(0):
+            return False
         with self._database.read() as session:
             study_id = outbox.next_study(session, name)
         if study_id is None:

@@ -5,6 +5,7 @@ import os
 import socket
 import time
 from datetime import timedelta
+from functools import cache
 
 from db import chain, jobs, predictions, studies, vitals
 from worker.broker import TASK, make_app
@@ -12,7 +13,7 @@ from worker.site import Site
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.1
+TICK_SECONDS = 0.25
 PATROL_SECONDS = 2.0
 HOUSEKEEPING_SECONDS = 3600
 DAY_SECONDS = 86400
@@ -30,12 +31,16 @@ class Dispatcher:
         self._app = make_app(site.settings)
         self._quiet = timedelta(seconds=site.settings.listener.quiet_seconds)
         self._window = 2
+        self._glance = cache(lambda window: site.database.glance(*jobs.first_due(window)))
         self._head_logged: float | None = None
 
-    def dispatch(self) -> None:
+    def dispatch(self) -> timedelta | None:
+        """Returns how long it is until something falls due, if nothing has."""
+        ages = zip(self._glance(self._window)(), (self._quiet, timedelta(0)), strict=True)
+        left = min((wait - age for age, wait in ages if age is not None), default=timedelta.max)
+        if left > timedelta(0):
+            return left
         with self._database.read() as session:
-            if not jobs.any_due(session, self._quiet, self._window):
-                return
             quiet = jobs.quiet_studies(session, self._quiet)
         for study_id in quiet:
             with self._database.write() as session:
@@ -44,6 +49,7 @@ class Dispatcher:
             job_ids = jobs.take_for_publishing(session, self._window)
         for job_id in job_ids:
             self._app.send_task(TASK, [job_id])
+        return None
 
     def patrol(self) -> None:
         """Take jobs back from dead workers, and report refusals that nothing has mended."""

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from datetime import timedelta
 from types import TracebackType
 from typing import Self
 
@@ -13,7 +14,7 @@ STOP_SECONDS = 5.0
 
 
 class Ticker:
-    """A step that returns true has more to do, and runs again at once."""
+    """A step that returns true runs again at once; one that returns a time, no later than that."""
 
     def __init__(
         self, name: str, seconds: float, step: Callable[[], object], *, wait_first: bool = False
@@ -38,7 +39,10 @@ class Ticker:
         pause = self._seconds if self._wait_first else 0
         while not self._stopped.wait(pause):
             try:
-                pause = 0 if self._step() is True else self._seconds
+                answer = self._step()
+                pause = 0 if answer is True else self._seconds
+                if isinstance(answer, timedelta):
+                    pause = min(pause, answer.total_seconds())
             except Exception:
                 log.exception("%s failed, and will try again", self._thread.name)
                 pause = AFTER_FAILURE_SECONDS

@@ -11,7 +11,7 @@ from rich.progress import track
 
 from pipeline.evaluation import saliency_study
 from pipeline.evaluation.metrics import agreement, classification
-from pipeline.evaluation.patient import PHASES, STRUCTURES, VALUES, Scores, score
+from pipeline.evaluation.patient import PHASES, STRUCTURES, VALUES, Scores, phase_counts, score
 from pipeline.evaluation.whole_set import summarise, survey
 from pipeline.measurements import MEASUREMENTS, PATTERNS
 from pipeline.models import Models
@@ -31,7 +31,6 @@ def _pairs(rows: list[Scores], key: str) -> tuple[list[float], list[float]]:
 def _summary(rows: list[Scores]) -> dict[str, Any]:
     parts = [f"{name}_{phase}" for name in STRUCTURES for phase in PHASES]
     grouped = [row for row in rows if row["group"] in PATTERNS]
-    recorded = [row for row in rows if "ed_agrees" in row]
     return {
         "patients": len(rows),
         "mean_dice": _mean((row[f"dice_{part}"] for row in rows for part in parts), 4),
@@ -43,11 +42,7 @@ def _summary(rows: list[Scores]) -> dict[str, Any]:
             for name in (*STRUCTURES, "rv_drawn_twice")
         },
         "folded_percent": _mean((row.get("folded_percent") for row in rows), 3),
-        "phases": {
-            "cines": len(recorded),
-            **{phase: sum(row[f"{phase}_agrees"] for row in recorded) for phase in PHASES},
-            "both": sum(row["ed_agrees"] and row["es_agrees"] for row in recorded),
-        },
+        "phases": phase_counts(rows),
         "diagnosis": classification([r["group"] for r in grouped], [r["label"] for r in grouped])
         if grouped
         else None,

@@ -1,5 +1,6 @@
 """Everything that is scored on one held-out patient."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -116,7 +117,7 @@ def flow_scores(heart: Heart, patient: Patient, models: Models) -> Scores:
     return scores
 
 
-def _phase_choice(patient: Patient, models: Models, roll: int) -> Scores:
+def phase_choice(patient: Patient, models: Models, roll: int) -> Scores:
     """Within one phase of the expert's, or within 2% of that phase's volume."""
     if (recording := patient.recording) is None:
         return {}
@@ -137,6 +138,15 @@ def _phase_choice(patient: Patient, models: Models, roll: int) -> Scores:
         near = (found - true + 1) % len(curve) <= 2
         scores[f"{name}_agrees"] = bool(near or abs(curve[found] / curve[true] - 1) <= 0.02)
     return scores
+
+
+def phase_counts(choices: Iterable[Scores]) -> dict[str, int]:
+    recorded = [choice for choice in choices if "ed_agrees" in choice]
+    return {
+        "cines": len(recorded),
+        **{phase: sum(choice[f"{phase}_agrees"] for choice in recorded) for phase in PHASES},
+        "both": sum(choice["ed_agrees"] and choice["es_agrees"] for choice in recorded),
+    }
 
 
 def outcome(case: Case) -> str:
@@ -166,5 +176,5 @@ def score(patient: Patient, models: Models, rng: Generator | None) -> Scores:
         **{key: case.analysis.values[key] if case.analysis else None for key in VALUES},
         **{f"expert_{key}": true.get(key) for key in VALUES},
         **(flow_scores(case.heart, patient, models) if case.heart else {}),
-        **_phase_choice(patient, models, roll),
+        **phase_choice(patient, models, roll),
     }

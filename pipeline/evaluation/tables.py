@@ -39,6 +39,7 @@ def tables(summary: Mapping[str, Any]) -> Iterator[Table]:
             title = f"Unseen patients, with the {name} cascade fitted on the others"
             yield _confusion(title, cascade[f"{name}_held_out"])
     if "lost_lv" in summary:
+        yield _nested("ED and ES, of all patients", {"Agree": summary["all_phases"]})
         yield _nested("Patients who lose their LV values", summary["lost_lv"])
         yield _nested("Strain from ED to ES: mean and standard deviation", summary["strain"])
     if saliency := summary.get("saliency"):

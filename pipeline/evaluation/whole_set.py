@@ -9,7 +9,7 @@ import torch
 
 from pipeline import quality
 from pipeline.evaluation import cascades
-from pipeline.evaluation.patient import outcome
+from pipeline.evaluation.patient import Scores, outcome, phase_choice, phase_counts
 from pipeline.measurements import PATTERNS
 from pipeline.models import Models
 from pipeline.outline import outline
@@ -32,6 +32,7 @@ class Surveyed:
     labelled: bool
     loses_lv: dict[str, bool]
     strains: dict[str, float | None]
+    phases: Scores
 
 
 def halves(patient: Patient) -> tuple[Cine, Cine]:
@@ -57,6 +58,7 @@ def _loses_lv(cine: Cine, models: Models) -> bool:
     return bool(quality.lv_faults(heart))
 
 
+@torch.inference_mode()
 def survey(patient: Patient, models: Models) -> Surveyed:
     case = run_case(two_phase_cine(patient), models)
     values = case.analysis.values if case.analysis else {}
@@ -69,6 +71,7 @@ def survey(patient: Patient, models: Models) -> Surveyed:
         labelled=bool(case.analysis and case.analysis.diagnosis.label),
         loses_lv=dict(zip(STACKS, losses, strict=True)),
         strains={key: values.get(key) for key in STRAINS},
+        phases=phase_choice(patient, models, 0),
     )
 
 
@@ -89,6 +92,7 @@ def summarise(surveyed: list[Surveyed], held_out: Collection[str]) -> dict[str, 
             }
             for group, members in (groups | {"all": surveyed}).items()
         },
+        "all_phases": phase_counts(s.phases for s in surveyed),
         "flagged": {s.name: s.outcome for s in surveyed if s.outcome},
         "strain": {
             group: {key: _mean_and_spread(s.strains[key] for s in members) for key in STRAINS}

@@ -43,7 +43,7 @@ def _explained(error: Exception) -> tuple[str, int] | None:
 
 def main() -> None:
     # At the default of 700, collections take a fifth of the time that imports and parsing do.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     try:
         app(prog_name="cinebeat")
     except Exception as error:
@@ -51,3 +51,5 @@ def main() -> None:
             raise
         print(explained[0], file=sys.stderr)
         sys.exit(explained[1])
+    finally:
+        gc.freeze()  # or the interpreter would walk every object several times as it ends
