@@ -147,7 +147,7 @@ def _first_image_seconds(address: str) -> float:
 def _export_mb(site: Installation, rows: int) -> float:
     tracemalloc.start()
     for _ in export.csv_lines(
-        queries.COLUMNS, search.exported_rows(site.site, queries.Filter(), rows)
+        queries.COLUMNS, search.exported_rows(site.site, "benchmark", queries.Filter(), rows)
     ):
         pass
     peak = tracemalloc.get_traced_memory()[1]

@@ -37,7 +37,10 @@ LOSSLESS = [
     uid.DeflatedExplicitVRLittleEndian,
     uid.ExplicitVRBigEndian,
 ]
-SYNTAXES = [*LOSSLESS, *(syntax for syntax in ALL_TRANSFER_SYNTAXES if syntax not in LOSSLESS)]
+SYNTAXES = [
+    *LOSSLESS,
+    *(uid.UID(syntax) for syntax in ALL_TRANSFER_SYNTAXES if syntax not in LOSSLESS),
+]
 """In order of preference, so that no sender is asked to compress with loss."""
 PERMANENT, BY_USER, CALLING_AE_UNKNOWN = 1, 1, 3
 SLACK_BYTES = 4 << 20
@@ -101,7 +104,9 @@ class _Reader:
 @cache
 def _context(sop_class: str) -> PresentationContext:
     """Senders offer dozens of classes, and pynetdicom validates each syntax of each anew."""
-    return build_context(sop_class, SYNTAXES)
+    context = build_context(sop_class, SYNTAXES[0])
+    context._transfer_syntax = [*SYNTAXES]
+    return context
 
 
 def _wait_without_polling(association: Association, reader: _Reader) -> None:

@@ -2,13 +2,14 @@
 
 import hashlib
 import io
+import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import pydicom
 from pydicom.dataset import Dataset
-from pydicom.filereader import read_file_meta_info, read_partial
+from pydicom.filereader import read_dataset, read_file_meta_info
 from pydicom.uid import (
     DeflatedExplicitVRLittleEndian,
     ExplicitVRLittleEndian,
@@ -22,6 +23,8 @@ MAX_INFLATED_BYTES = 1 << 30
 DEFER_BYTES = 2048
 SMALL_FILE_BYTES = 1 << 20
 PREAMBLE = 128
+META_START = PREAMBLE + 16
+"""After "DICM" and the element that gives the length of the meta group."""
 STUDY_UID_TAG = 0x0020000D
 BARE_STARTS = (b"\x08\x00", b"\x02\x00")
 
@@ -37,7 +40,7 @@ def _check_inflation(path: Path) -> None:
     """pydicom inflates a whole file at once, however large it becomes."""
     meta = read_file_meta_info(path)
     with path.open("rb") as file:
-        file.seek(PREAMBLE + 4 + 12 + meta.FileMetaInformationGroupLength)
+        file.seek(META_START + meta.FileMetaInformationGroupLength)
         inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
         while chunk := file.read(1 << 14):
             size += len(inflater.decompress(chunk))
@@ -50,9 +53,22 @@ def _may_be_deflated(start: bytes) -> bool:
 
 
 def read_start(data: bytes, path: Path) -> Header:
-    """Enough of the file `data`, saved at `path`, to say whose it is."""
-    if not _may_be_deflated(data):
-        start = read_partial(io.BytesIO(data), lambda tag, *_: int(tag) > STUDY_UID_TAG, force=True)
+    """Enough of the file `data`, saved at `path`, to say whose it is.
+
+    Nearly every file is little endian after a meta group of the stated length, and is read
+    directly: pydicom would spend longer on that group than on the elements that are wanted.
+    """
+    meta_end = META_START + int.from_bytes(data[META_START - 4 : META_START], "little")
+    little_endian = data[meta_end : meta_end + 2] == BARE_STARTS[0]
+    if data[PREAMBLE : PREAMBLE + 4] == b"DICM" and little_endian and not _may_be_deflated(data):
+        file, implicit = (
+            io.BytesIO(data),
+            not re.fullmatch(b"[A-Z]{2}", data[meta_end + 4 : meta_end + 6]),
+        )
+        file.seek(meta_end)
+        start = read_dataset(
+            file, implicit, True, stop_when=lambda tag, *_: int(tag) > STUDY_UID_TAG
+        )
         if STUDY_UID_TAG in start:
             return Header(start)
     return Header(open_dataset(path))
