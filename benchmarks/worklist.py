@@ -77,6 +77,7 @@ def _rows(
             "status": "refused" if number % 40 == 0 else "analysed",
             "attempts_left": 0,
             "attempt": 1,
+            "files": [],
         },
         "attention": rng.randrange(20, 28) if state == "unreviewed" else 0,
     }

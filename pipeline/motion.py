@@ -1,17 +1,18 @@
 """What the flow says about the wall: six-segment series, their disparities, and strain."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 from torch import Tensor
 
 from pipeline.flow import follow
 from pipeline.view import View
-from pipeline.wall import ANGLES, Floats, Wall, segment_means
+from pipeline.wall import ANGLES, RAYS, Floats, Wall, segment_means
 
 INSTANTS = 10
+SLIDE_RAYS = RAYS / 12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -19,47 +20,57 @@ class Track:
     """The end-diastolic contours of the middle slices, carried through the cycle."""
 
     inner_mm: Floats
-    """`[phase, slice, ray, 2]`, as is the next."""
+    """`[phase, slice, ray, 2]`, as are the next two."""
+    middle_mm: Floats
     outer_mm: Floats
-    inner_share: Floats
-    """`[slice, ray]`: how much of the wall's area lies inside the mid-wall contour."""
     sixths: NDArray[np.intp]
     """`[slice, ray]`: the first paper's segment, counted from the RV's barycentre."""
     aha: NDArray[np.intp]
 
-    @cached_property
+    @property
     def centres_mm(self) -> Floats:
-        """Barycentre of the moved cavity (eq. 6), from its outline."""
-        here, following = self.inner_mm, np.roll(self.inner_mm, -1, axis=2)
-        twice_area = here[..., :1] * following[..., 1:] - here[..., 1:] * following[..., :1]
-        return np.asarray(((here + following) * twice_area).sum(2) / (3 * twice_area.sum(2)))
+        return _barycentres(self.inner_mm)
 
-    @cached_property
-    def middle_mm(self) -> Floats:
-        """The muscle that lay at mid-wall at ED. It keeps the same share of the wall inside it.
 
-        A cine shows no texture within the wall, so the flow is trusted only at its two edges.
-        """
-        inner, outer = (
-            np.linalg.norm(contour - self.centres_mm[:, :, None], axis=-1)
-            for contour in (self.inner_mm, self.outer_mm)
-        )
-        middle = np.sqrt(inner**2 + self.inner_share * (outer**2 - inner**2))
-        depth = self.inner_share * (outer + inner) / (middle + inner)
-        return np.asarray(self.inner_mm + depth[..., None] * (self.outer_mm - self.inner_mm))
+def _barycentres(outlines: Floats) -> Floats:
+    """Of the areas inside `[..., ray, 2]` (eq. 6)."""
+    here, following = outlines, np.roll(outlines, -1, axis=-2)
+    twice_area = here[..., :1] * following[..., 1:] - here[..., 1:] * following[..., :1]
+    return np.asarray(((here + following) * twice_area).sum(-2) / (3 * twice_area.sum(-2)))
+
+
+def _mid_wall(start: Floats, moved: Floats) -> Floats:
+    """Where the muscle that lay at mid-wall has gone, from `[inner and outer, ..., ray, 2]`.
+
+    A cine shows no texture within the wall, so the flow is trusted only at its two edges, and the
+    muscle keeps its share of the wall's area inside it. Motion along a smooth wall shows only at
+    a few landmarks, so it is smoothed.
+    """
+    (inner_0, outer_0), (inner, outer) = (
+        (contours - _barycentres(contours[0])[..., None, :]) @ [1, 1j]
+        for contours in (start, moved)
+    )
+    middle_0 = (inner_0 + outer_0) / 2
+    share = (abs(middle_0) ** 2 - abs(inner_0) ** 2) / (
+        abs(outer_0) ** 2 - abs(inner_0) ** 2 + 1e-9
+    )
+    radius = np.sqrt(abs(inner) ** 2 + share * (abs(outer) ** 2 - abs(inner) ** 2))
+    turn = ndimage.gaussian_filter1d(np.angle((inner + outer) / middle_0), SLIDE_RAYS, mode="wrap")
+    angle = np.angle(middle_0) + turn
+    offsets = radius[..., None] * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
+    return np.asarray(_barycentres(moved[0])[..., None, :] + offsets)
 
 
 def track_wall(wall: Wall, slices: list[int], flow: Tensor, view: View) -> Track:
     """`flow` has one entry along its second axis for each of `slices`."""
     rows = np.searchsorted(wall.slices, slices)
-    radii = wall.inner_mm, wall.outer_mm
-    contours = np.stack([wall.points_mm(radius)[rows] for radius in radii], axis=1)
-    inner, outer = np.moveaxis(follow(contours, flow, view), 2, 0)
+    start = np.stack([wall.points_mm(radius)[rows] for radius in (wall.inner_mm, wall.outer_mm)])
+    moved = np.moveaxis(follow(start.swapaxes(0, 1), flow, view), 2, 0)
     sixths = (ANGLES - wall.rv_angles[rows, None]) % (2 * np.pi) // (np.pi / 3)
     return Track(
-        inner_mm=inner,
-        outer_mm=outer,
-        inner_share=((3 * radii[0] + radii[1]) / (4 * (radii[0] + radii[1])))[rows],
+        inner_mm=moved[0],
+        middle_mm=_mid_wall(start, moved),
+        outer_mm=moved[1],
         sixths=sixths.astype(np.intp),
         aha=wall.ray_segments[rows],
     )

@@ -128,7 +128,7 @@ def test_the_shipped_networks_never_saw_the_validation_split(validation):
 def test_accuracy_on_the_validation_split_with_the_heart_off_centre(
     validation, models, monkeypatch
 ):
-    monkeypatch.setattr("pipeline.evaluation.patient._phase_choice", lambda *_: {})
+    monkeypatch.setattr("pipeline.evaluation.patient.phase_choice", lambda *_: {})
     rows = [
         score(patient, models, np.random.default_rng(n)) for n, patient in enumerate(validation)
     ]
