@@ -33,6 +33,7 @@ STEPS: Steps = {
     "DCM": (*PAPER_STEPS["DCM"], "es_thickness_spread"),
 }
 INVERSE_REGULARISATION = 10
+DISPARITIES, EVEN_SHARE = ("rmd", "tmd", "es_thickness_spread"), 0.6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,16 +69,30 @@ def feature_row(heart: Heart, patient: Patient, models: Models) -> Row | None:
     )
 
 
+def _with_even_walls(rows: list[tuple[str, dict[str, float]]]) -> list[dict[str, float]]:
+    """Copies of the NOR patients with less disparity, which is no sign of any disease.
+
+    Evenness tells DCM from an infarct. Without these, enough of it would outweigh a usual size.
+    """
+    return [
+        features | {name: EVEN_SHARE * features[name] for name in DISPARITIES}
+        for group, features in rows
+        if group == UNMATCHED
+    ]
+
+
 def _fit_step(
     label: str, names: Sequence[str], rows: list[tuple[str, dict[str, float]]]
 ) -> Classifier:
-    inputs = np.array([[features[name] for name in names] for _, features in rows])
+    copies = _with_even_walls(rows) if set(names) & set(DISPARITIES) else []
+    examples = [*rows, *((UNMATCHED, features) for features in copies)]
+    inputs = np.array([[features[name] for name in names] for _, features in examples])
     # Unscaled, as in the paper, the penalty would fall on fractions and spare millilitres.
-    scaler = StandardScaler().fit(inputs)
+    scaler = StandardScaler().fit(inputs[: len(rows)])
     model = LogisticRegression(
         C=INVERSE_REGULARISATION, solver="liblinear", intercept_scaling=10, random_state=0
     )
-    model.fit(scaler.transform(inputs), [group == label for group, _ in rows])
+    model.fit(scaler.transform(inputs), [group == label for group, _ in examples])
     coefficients = model.coef_[0] / scaler.scale_
     return Classifier(
         label=label,

@@ -102,3 +102,7 @@ def test_a_still_wall_shows_in_its_aha_segment(
     segments = analyse(reversed_stack(cine) if apex_first else cine, models).segments
     assert 7 + np.argmin(segments["thickening_percent"][6:12]) == segment
     assert 7 + np.argmin(segments["radial_strain_percent"][6:12]) == segment
+
+
+def test_an_even_wall_of_usual_size_and_strength_matches_no_pattern(analysis):
+    assert (analysis.diagnosis.label, analysis.diagnosis.runner_up) == ("NOR", None)

@@ -121,12 +121,12 @@ def cascade(canvas: Canvas, box: Box, diagnosis: Diagnosis) -> None:
     canvas.text(axis + 8, box.top + 12, "for", AMBER, size=17)
     y = box.top + 22
     for position, step in enumerate(diagnosis.steps, 1):
-        y += 27
+        y += 24
         verdict = "matched" if step.matched else "not matched"
         heading = f"{position}. {step.label}: {step.probability:.0%}, {verdict}"
         canvas.text(box.left, y, heading, AMBER if step.matched else TEXT, size=18, bold=True)
         for term in step.terms:
-            y += 20
+            y += 19
             canvas.text(box.left + 24, y, FEATURES[term.feature], MUTED, size=17)
             value = feature_text(term.feature, term.value, indexed=diagnosis.indexed)
             canvas.text(axis - reach - 14, y, value, size=17, anchor="rm")
