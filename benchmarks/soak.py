@@ -92,7 +92,7 @@ def _soak(
     calm = list(memory.items())[len(memory) // 5 :]
     if calm:
         say(
-            f"  worker memory: {calm[0][1]:.0f} MB at study {calm[0][0]}, "
+            f"  worker memory: {calm[0][1]:.0f} MB at report {calm[0][0]}, "
             f"{calm[-1][1]:.0f} MB at {calm[-1][0]}"
         )
     if lost or doubled or audit.returncode:
