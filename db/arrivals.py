@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from db import chain
 from db.database import clock, now
 from db.studies import search_form
-from db.tables import Base, Instance, Job, Study
+from db.tables import UNFINISHED, Base, Instance, Job, Study
 
 MAX_IDENTITY_CHARACTERS = 320
 _KNOWN_BY = ("key", *chain.IDENTITY)
@@ -111,7 +111,7 @@ def _is_awaited(session: Session, study: Study) -> bool:
     unfinished = select(Job.request).where(
         Job.study_id == study.id,
         Job.kind == "analyse",
-        Job.status.in_(["queued", "running", "failed"]),
+        Job.status.in_(UNFINISHED),
     )
     return {} in session.scalars(unfinished).all()
 

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, aliased
 from db import chain
 from db.database import Conflict, now
 from db.studies import lock_study
-from db.tables import Delivery, Job, Output, Prediction
+from db.tables import UNFINISHED, Delivery, Job, Output, Prediction
 
 Routes = Mapping[str, Collection[str]]
 """The kinds of object that each destination takes."""
@@ -224,7 +224,7 @@ def stuck(session: Session) -> list[tuple[Any, ...]]:
 
 
 def review_is_pending(session: Session, study_id: int) -> bool:
-    unfinished = Job.status.in_(["queued", "running", "failed"])
+    unfinished = Job.status.in_(UNFINISHED)
     return bool(
         session.scalar(
             select(exists().where(Job.study_id == study_id, Job.kind == "review", unfinished))

@@ -10,7 +10,7 @@ from db import chain, jobs, outbox
 from db.database import Conflict, now
 from db.predictions import SETTLED_ATTENTION, File, add_outputs
 from db.studies import lock_study
-from db.tables import Document, Instance, Job, Prediction, Review, Study
+from db.tables import UNFINISHED, Document, Instance, Job, Prediction, Review, Study
 
 
 def latest_review(session: Session, prediction_id: int) -> Review | None:
@@ -52,7 +52,7 @@ def has_unmeasured_images(session: Session, study: Study) -> bool:
         Job.study_id == study.id,
         Job.kind == "analyse",
         Job.actor == chain.SYSTEM,
-        Job.status.in_(["queued", "running", "failed"]),
+        Job.status.in_(UNFINISHED),
     )
     return study.generation > study.queued_generation or bool(session.scalar(select(unfinished)))
 

@@ -9,7 +9,17 @@ from sqlalchemy.orm import Session, aliased
 
 from db import chain
 from db.database import Conflict, now
-from db.tables import Delivery, Document, Instance, Job, Output, Prediction, Review, Study
+from db.tables import (
+    UNFINISHED,
+    Delivery,
+    Document,
+    Instance,
+    Job,
+    Output,
+    Prediction,
+    Review,
+    Study,
+)
 
 
 def lock_study(session: Session, study_id: int) -> Study:
@@ -48,9 +58,7 @@ def _expired(session: Session, unused: timedelta, used: timedelta | None) -> Any
     too_old = [and_(Instance.received_at < moment - unused, ~Instance.used)]
     if used is not None:
         too_old.append(Instance.received_at < moment - used)
-    unfinished = exists().where(
-        Job.study_id == Study.id, Job.status.in_(["queued", "running", "failed"])
-    )
+    unfinished = exists().where(Job.study_id == Study.id, Job.status.in_(UNFINISHED))
     return (
         select(Instance)
         .join(Study)
@@ -112,7 +120,7 @@ def erase(session: Session, study_id: int, actor: str, unlink: Callable[[str], N
         update(Review).where(Review.prediction_id.in_(predictions)).values(comment=""),
         update(Job).where(Job.study_id == study_id).values(attention=None),
         update(Job)
-        .where(Job.study_id == study_id, Job.status.in_(["queued", "running", "failed"]))
+        .where(Job.study_id == study_id, Job.status.in_(UNFINISHED))
         .values(status="done"),
         update(Delivery)
         .where(Delivery.study_id == study_id, Delivery.state == "pending")

@@ -6,6 +6,9 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+UNFINISHED = ("queued", "running", "failed")
+"""The statuses of a job whose work is still to be done."""
+
 
 class Base(DeclarativeBase):
     metadata = MetaData(

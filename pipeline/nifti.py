@@ -75,7 +75,7 @@ def read_volume(path: Path) -> Volume:
     check_size((phases, slices, rows, columns), (row_mm, column_mm))
     with ImageOpener(str(path)) as file:
         stored = type(image).from_stream(file.fobj).get_fdata(dtype=np.float32)
-        pixels = np.array(stored.T.reshape(shape[::-1]), np.float32, order="C")
+        pixels = np.ascontiguousarray(stored.T.reshape(shape[::-1]), np.float32)
         # gzip compares its checksum only on reading past the end.
         file.read(TRAILING_BYTES)
     return Volume(pixels, (row_mm, column_mm), slice_mm, image)
