@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import Options
-from worker.processor import usable_processors
+from worker.compute import usable_processors
 
 USUAL = ("job", "saliency", "receiving", "service", "scaling", "worklist")
 

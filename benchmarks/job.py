@@ -8,27 +8,27 @@ import torch
 from benchmarks import peers
 from benchmarks.timing import Options, say, seconds
 from pipeline.analyse import analyse
-from pipeline.models import Models
+from pipeline.networks.models import Models
 from tests.support.installation import cinebeat
 from tests.support.studies import REAL, assemble
+from worker.compute import load_models
 from worker.offline import analyse_path
-from worker.processor import load_models
 from worker.settings import Report, Settings
 
 
 def _timings(study: Path, out: Path, models: Models) -> tuple[dict[str, float], int]:
     runs = [analyse_path(study, out, models, Report()) for _ in range(4)][1:]
-    stages = {name: median(run["timings_s"][name] for run in runs) for name in runs[0]["timings_s"]}
-    return stages, runs[0]["cine"]["slices"] * runs[0]["cine"]["phases"]
+    stages = {name: median(run.timings_s[name] for run in runs) for name in runs[0].timings_s}
+    return stages, runs[0].cine.slices * runs[0].cine.phases
 
 
 def _check_against_cpu(study: Path, models: Models) -> None:
-    cine = assemble(study).cine
-    found, expected = analyse(cine, models), analyse(cine, Models(device="cpu", float32=True))
+    exam = assemble(study)
+    found, expected = analyse(exam, models), analyse(exam, Models(device="cpu", float32=True))
     differing = (found.labels != expected.labels).sum() / (expected.labels > 0).sum()
-    efs = [analysis.values["lv_ef_percent"] or 0 for analysis in (found, expected)]
+    efs = [analysis.result.values["lv_ef_percent"] or 0 for analysis in (found, expected)]
     say(f"  against the CPU: {differing:.2%} of labels differ, EF {efs[0]} against {efs[1]}")
-    say(f"  the pipeline's stages alone: {seconds(lambda: analyse(cine, models), 5):.3f} s")
+    say(f"  the pipeline's stages alone: {seconds(lambda: analyse(exam, models), 5):.3f} s")
     if differing > 0.005 or abs(efs[0] - efs[1]) > 0.5:
         raise SystemExit("The device's results are not the CPU's.")
 

@@ -4,8 +4,8 @@ import torch
 
 from benchmarks import literal_saliency
 from benchmarks.timing import USUAL_STUDY, Options, say, seconds
-from pipeline.saliency import saliency_maps
-from worker.processor import prepare_process
+from pipeline.motion.saliency import saliency_maps
+from worker.compute import prepare_process
 from worker.settings import Settings
 
 

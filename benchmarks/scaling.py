@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from benchmarks.service import memory_mb
 from benchmarks.timing import USUAL_STUDY, Options, say
-from worker.service import cinebeat_command
+from worker.service.processes import cinebeat_command
 
 STUDIES = {
     "usual": USUAL_STUDY,

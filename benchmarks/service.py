@@ -11,7 +11,7 @@ from tests.support.installation import Installation, cinebeat
 from tests.support.pacs import Pacs
 from tests.support.servers import storescu, wait_until
 from tests.support.studies import SUBJECT, Scan
-from worker.intake import Intake
+from worker.ingest.intake import Intake
 
 QUIET_SECONDS = 2
 
@@ -42,7 +42,7 @@ def _job_seconds(site: Installation) -> list[float]:
 
 
 def run(options: Options) -> None:
-    scan, count = Scan.of_cine(USUAL_STUDY.cine(SUBJECT)), options.studies or 50
+    scan, count = Scan.of_exam(USUAL_STUDY.exam(SUBJECT)), options.studies or 50
     with (
         Pacs() as pacs,
         Installation(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.service import family, memory_mb
 from benchmarks.timing import Options, say
-from pipeline.phantom import Phantom
+from pipeline.data.phantom import Phantom
 from tests.support.installation import Installation
 from tests.support.pacs import Pacs
 from tests.support.servers import Postgres, Redis, Server, storescu
@@ -102,7 +102,7 @@ def _soak(
 
 
 def run(options: Options, setups: dict[str, list[str]] = SETUPS) -> None:
-    scan, studies = Scan.of_cine(TINY.cine(SUBJECT)), {}
+    scan, studies = Scan.of_exam(TINY.exam(SUBJECT)), {}
     for _ in range(options.studies or 200):
         uid = scan.as_study().images[0].StudyInstanceUID
         studies[uid] = scan.write(options.folder / uid)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from dicom_io.synthetic import write_cine
-from pipeline.phantom import Phantom
+from dicom_io.writing.synthetic import write_cine
+from pipeline.data.phantom import Phantom
 from tests.support.studies import SUBJECT
 
 USUAL_STUDY = Phantom(phases=30, slices=10, size=256, pixel_mm=1.4, seed=3)
@@ -18,7 +18,7 @@ class Options:
     studies: int | None
 
     def study(self, name: str = "usual", phantom: Phantom = USUAL_STUDY) -> Path:
-        write_cine(phantom.cine(SUBJECT), self.folder / name)
+        write_cine(phantom.exam(SUBJECT), self.folder / name)
         return self.folder / name
 
 

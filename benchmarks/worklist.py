@@ -13,12 +13,13 @@ from sqlalchemy import Table, insert, text
 from sqlalchemy.orm import Session
 
 from benchmarks.timing import Options, say, seconds
-from db import queries, tables, users
+from db import tables, users
+from db.audit import queries
 from pipeline.measurements import PATTERNS
 from tests.support.installation import Installation
 from tests.support.servers import Postgres, program, storescu
-from worker import export, search
-from worker.passwords import hash_password
+from worker.audit import export, search
+from worker.web.passwords import hash_password
 
 COUNT, PASSWORD = 100_000, "only for this benchmark"
 QUERIES = [
@@ -97,7 +98,7 @@ def _rows(
         tables.Job: [job],
         tables.Prediction: [prediction],
         tables.Document: [document | {"result": result}],
-        tables.Measurement: [
+        tables.MeasuredValue: [
             {"prediction_id": number, "key": key, "value": rng.uniform(10, 80)}
             for key in queries.LISTED_VALUES
         ],

@@ -158,7 +158,7 @@ class Document(Base):
     """Why each series was used or passed over. It holds UIDs and free text, so it is erasable."""
 
 
-class Measurement(Base):
+class MeasuredValue(Base):
     __tablename__ = "measurements"
     __table_args__ = (Index("ix_measurements_range", "key", "value", "prediction_id"),)
 

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pipeline.analyse import measure
-from pipeline.findings import ReferenceRange
-from pipeline.heart import Heart, frame_labels, reversed_stack
-from pipeline.models import Models
-from pipeline.outline import upload
+from pipeline.geometry.heart import Heart, reversed_stack
+from pipeline.geometry.labels import frame_labels
+from pipeline.interpret.findings import ReferenceRange
+from pipeline.measure import measure
+from pipeline.networks.models import Models
+from pipeline.short_axis.outline import upload
 from pipeline.stopwatch import Stopwatch
-from pipeline.types import LV, Analysis, Cine, Flag, Refusal
+from pipeline.types import LV, Analysis, Exam, Flag, Refusal
 
 UNCORRECTED = Flag(
     "uncorrected_phases",
@@ -24,6 +25,8 @@ UNCORRECTED = Flag(
 
 @dataclass(frozen=True, kw_only=True)
 class Correction:
+    base: Analysis
+    """What is corrected."""
     ed_phase: int
     es_phase: int
     images: Mapping[tuple[int, int], NDArray[np.uint8]] = field(default_factory=dict)
@@ -32,13 +35,13 @@ class Correction:
 
 @torch.inference_mode()
 def correct(
-    cine: Cine,
-    base: Analysis,
+    exam: Exam,
     correction: Correction,
     models: Models,
     ranges: Iterable[ReferenceRange] = (),
 ) -> Analysis:
-    labels = base.labels.copy()
+    cine, base = exam.short_axis, correction.base.result
+    labels = correction.base.labels.copy()
     for place, image in correction.images.items():
         labels[place] = image
     phases = [correction.ed_phase, correction.es_phase]
@@ -46,19 +49,19 @@ def correct(
         raise Refusal("no_heart", "Fewer than 3 slices have an LV cavity. Draw it in the others.")
     edited = bool(correction.images) or UNCORRECTED in base.flags
     if edited:
-        cine = replace(cine, flags=(*cine.flags, UNCORRECTED))
-    if not base.base_first:
+        exam = replace(exam, flags=(*exam.flags, UNCORRECTED))
+    if not base.cine.base_first:
         cine, labels = reversed_stack(cine), labels[:, ::-1]
     heart = Heart(
         cine=cine,
         pixels=upload(cine, models.device),
         labels=labels,
-        base_first=base.base_first,
+        base_first=base.cine.base_first,
         ed_phase=correction.ed_phase,
         es_phase=correction.es_phase,
         view=frame_labels(labels[phases], cine.spacing_mm, models.framing),
-        clockwise=base.clockwise,
+        clockwise=base.cine.clockwise,
         # Entering a height must not release values that a check on the contours withheld.
-        corrected=edited or phases != [base.ed_phase, base.es_phase],
+        corrected=edited or phases != [base.cine.ed_phase, base.cine.es_phase],
     )
-    return measure(heart, models, ranges, Stopwatch())
+    return measure(heart, exam, models, ranges, Stopwatch())

@@ -1,7 +1,8 @@
 """The one definition of each reported number. The SR, JSON, SQL rows, figure and page read it."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipeline.types import LV, MYOCARDIUM, RV, Diagnosis
 
@@ -242,7 +243,7 @@ def feature_unit(feature: str, *, indexed: bool) -> str:
     return "mm" if "thickness" in feature else "1"
 
 
-def describe(diagnosis: Diagnosis) -> str:
+def _describe(diagnosis: Diagnosis) -> str:
     if diagnosis.label is None:
         return "no pattern suggested"
     text = f"{PATTERNS[diagnosis.label]} ({diagnosis.label})"
@@ -255,3 +256,25 @@ def feature_text(feature: str, value: float, *, indexed: bool) -> str:
     unit = feature_unit(feature, indexed=indexed)
     shown = unit.replace("ml", "mL").replace("m2", "m²")
     return f"{value:.2f}" if unit == "1" else f"{value:.1f} {shown}"
+
+
+def tabled(
+    values: Mapping[str, float],
+    segments: Mapping[str, Iterable[float]],
+    features: Mapping[str, float],
+    diagnosis: Diagnosis,
+) -> dict[str, Any]:
+    """The fields of a result that these tables define: rounded once, and null where not given."""
+    groups: dict[str, dict[str, float | None]] = {}
+    for key, m in MEASUREMENTS.items():
+        groups.setdefault(m.group, {})[m.field] = m.rounded(values.get(key))
+    return {
+        "notice": DISCLAIMER,
+        **groups,
+        "segments": {
+            key: tuple(map(m.rounded, segments.get(key, [None] * len(AHA_SEGMENTS))))
+            for key, m in SEGMENTAL.items()
+        },
+        "features": {name: features.get(name) for name in FEATURES},
+        "diagnosis": replace(diagnosis, wording=_describe(diagnosis), scope=SCOPE),
+    }

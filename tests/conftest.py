@@ -7,12 +7,12 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from pipeline.analyse import analyse
-from pipeline.models import Models
+from pipeline.networks.models import Models
 from tests.support import servers
 from tests.support.bench import Bench
 from tests.support.pacs import Pacs
 from tests.support.studies import SMALL, SUBJECT, Scan
-from worker.processor import keep_freed_memory
+from worker.compute import keep_freed_memory
 
 settings.register_profile(
     "seeded",
@@ -46,18 +46,23 @@ def models():
 
 
 @pytest.fixture(scope="session")
-def cine():
-    return SMALL.cine(SUBJECT)
+def exam():
+    return SMALL.exam(SUBJECT)
 
 
 @pytest.fixture(scope="session")
-def analysis(cine, models):
-    return analyse(cine, models)
+def cine(exam):
+    return exam.short_axis
 
 
 @pytest.fixture(scope="session")
-def phantom_scan(cine):
-    return Scan.of_cine(cine)
+def analysis(exam, models):
+    return analyse(exam, models)
+
+
+@pytest.fixture(scope="session")
+def phantom_scan(exam):
+    return Scan.of_exam(exam)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlalchemy.exc import OperationalError
 
-from pipeline.model_folder import ModelError
+from pipeline.networks.model_folder import ModelError
 
 FIELDS = ("job", "study", "destination", "address", "status", "seconds", "count", "error", "head")
 QUOTABLE = (OSError, ModelError, MemoryError)

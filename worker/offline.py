@@ -1,15 +1,18 @@
-"""`cinebeat analyze`: a path in, a folder of results out, with no server and no database."""
+"""One study with no server and no database, for `cinebeat analyze` and the Python API."""
 
 import json
 from pathlib import Path
 
+from PIL import Image
+
+from dicom_io.exam import Reading
 from dicom_io.writing.edition import Edition
-from pipeline.models import Models
-from worker import __version__
-from worker.folders import files_under
-from worker.result import Result
+from pipeline.networks.models import Models
+from pipeline.types import Analysis, Refused, Result
+from worker import __version__, steps
+from worker.report.objects import SUMMARY
+from worker.report.result import to_json
 from worker.settings import Report
-from worker.study import Run
 
 OUR_FILES = (
     "result.json",
@@ -23,21 +26,31 @@ OUR_FILES = (
 )
 
 
+def clear_folder(folder: Path) -> None:
+    """An earlier run's objects must not pass for this one's if this one writes fewer."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in [file for pattern in OUR_FILES for file in folder.glob(pattern)]:
+        stale.unlink()
+
+
+def write_folder(
+    reading: Reading, analysis: Analysis | Refused, models: Models, report: Report, folder: Path
+) -> Result:
+    edition = Edition(software=__version__, model=models.folder.id)
+    target = steps.Target(folder=folder, edition=edition)
+    result, _ = steps.write(reading, analysis, models, report, target)
+    text = json.dumps(to_json(result), indent=1, ensure_ascii=False, allow_nan=False)
+    (folder / "result.json").write_text(f"{text}\n", encoding="utf-8")
+    return result
+
+
 def analyse_path(
     path: Path, folder: Path, models: Models, report: Report, *, pdf: bool = False
 ) -> Result:
-    folder.mkdir(parents=True, exist_ok=True)
-    # An earlier run's objects must not pass for this one's if this one writes fewer.
-    for stale in [file for pattern in OUR_FILES for file in folder.glob(pattern)]:
-        stale.unlink()
-    run = Run(models, report, Edition(software=__version__, model=models.folder.id))
-    if not run.run_nifti(path, folder):
-        run.read(files_under(path))
-        run.measure()
-        run.write(folder)
-    if pdf and run.figure:
-        run.figure.save(folder / "report.pdf", resolution=200, quality=95)
-    result = run.result()
-    text = json.dumps(result, indent=1, ensure_ascii=False)
-    (folder / "result.json").write_text(f"{text}\n", encoding="utf-8")
+    clear_folder(folder)
+    reading = steps.read(path)
+    result = write_folder(reading, steps.analyse(reading, models, report), models, report, folder)
+    if pdf and not result.refusal:
+        with Image.open(folder / SUMMARY) as figure:
+            figure.save(folder / "report.pdf", resolution=200, quality=95)
     return result

@@ -28,7 +28,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from pipeline.findings import ReferenceRange
+from pipeline.interpret.findings import ReferenceRange
 from pipeline.measurements import MEASUREMENTS
 
 PREFIX = "CINEBEAT_"
@@ -77,7 +77,7 @@ class Caller(Section):
     address: IPvAnyNetwork | None = None
 
 
-class Listener(Section):
+class Listening(Section):
     host: str = "127.0.0.1"
     port: Port = 11112
     ae_title: AeTitle = "CINEBEAT"
@@ -177,7 +177,7 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     broker_url: SecretStr | None = None
     model_dir: Folder | None = None
-    listener: Listener = Listener()
+    listener: Listening = Listening()
     web: Web = Web()
     worker: Worker = Worker()
     report: Report = Report()

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.model_folder import MANIFEST, ModelFolder
+from pipeline.networks.model_folder import MANIFEST, ModelFolder
 
 ABANDONED_SECONDS = 6 * 3600
 

@@ -46,7 +46,7 @@ class Series:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Instance:
+class SourceFile:
     path: Path
     dataset: Dataset
     header: Header
@@ -79,7 +79,7 @@ class Plane:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Frame:
-    instance: Instance
+    instance: SourceFile
     number: int | None
     """Counted from 1, in a multi-frame object."""
     header: Header
@@ -131,7 +131,7 @@ def _plane(
     return Plane(shape=(int(rows), int(columns)), spacing_mm=spacing_mm, cosines=cosines)
 
 
-def _frame_headers(instance: Instance) -> list[tuple[int | None, Header]]:
+def _frame_headers(instance: SourceFile) -> list[tuple[int | None, Header]]:
     if instance.sop_class not in MULTI_FRAME:
         return [(None, instance.header)]
     dataset = instance.dataset
@@ -150,7 +150,7 @@ def _too_many() -> Refusal:
     )
 
 
-def _add_frames(instance: Instance, contents: Contents) -> None:
+def _add_frames(instance: SourceFile, contents: Contents) -> None:
     if "PixelData" not in instance.dataset:
         raise ValueError("the file ends before its pixels")
     frames = []
@@ -178,7 +178,7 @@ def _add_frames(instance: Instance, contents: Contents) -> None:
     contents.frames += frames
 
 
-def read_instance(path: Path) -> Instance:
+def read_instance(path: Path) -> SourceFile:
     dataset = open_dataset(path)
     header, meta = Header(dataset), Header(dataset.file_meta)
     identity, number = read_identity(header), header.number("SeriesNumber")
@@ -192,7 +192,7 @@ def read_instance(path: Path) -> Instance:
     sop_class, announced = header.uid("SOPClassUID"), meta.uid("MediaStorageSOPClassUID")
     if not sop_class or (announced.startswith(sop_class) and "PixelData" not in dataset):
         sop_class = announced
-    return Instance(
+    return SourceFile(
         path=path,
         dataset=dataset,
         header=header,

@@ -9,7 +9,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
-from dicom_io.reading.assemble import Assembled
+from dicom_io.selection.assemble import DicomExam
 from dicom_io.writing.edition import Edition, Written
 from dicom_io.writing.encoded import encode, with_items
 from dicom_io.writing.images import STRUCTURES, segment_number
@@ -107,7 +107,7 @@ def group(name: str, items: Iterable[bytes], site: Code | None = None) -> bytes:
 
 
 def _numbers(analysis: Analysis, keys: Iterable[str]) -> list[bytes]:
-    values = ((MEASUREMENTS[key], analysis.values[key]) for key in keys)
+    values = ((MEASUREMENTS[key], analysis.result.values[key]) for key in keys)
     return [_measured(measurement, value) for measurement, value in values if value is not None]
 
 
@@ -115,9 +115,7 @@ def _family(key: str) -> list[str]:
     return [m.key for m in MEASUREMENTS.values() if key in (m.key, m.indexes)]
 
 
-def segment_groups(
-    assembled: Assembled, analysis: Analysis, segs: Mapping[int, Written]
-) -> list[bytes]:
+def segment_groups(exam: DicomExam, analysis: Analysis, segs: Mapping[int, Written]) -> list[bytes]:
     groups = []
     for (phase_name, label), key in SEGMENTED.items():
         phase = analysis.ed_phase if phase_name == "ED" else analysis.es_phase
@@ -136,7 +134,7 @@ def segment_groups(
                         frame.instance.sop_uid,
                         None if frame.number is None else [frame.number],
                     )
-                    for frame in assembled.frames[phase]
+                    for frame in exam.frames[phase]
                 ],
             ),
             method=codes.DCM.SumOfSegmentedVoxelMethodForVolume,
@@ -157,7 +155,7 @@ def function_groups(analysis: Analysis) -> list[bytes]:
         if items := _numbers(analysis, keys):
             groups.append(group(name, items, site))
     for index, segment in enumerate(table.AHA_SEGMENTS):
-        values = ((m, analysis.segments[key][index]) for key, m in table.SEGMENTAL.items())
+        values = ((m, analysis.result.segments[key][index]) for key, m in table.SEGMENTAL.items())
         if items := [_measured(m, value) for m, value in values if value is not None]:
             groups.append(group(f"AHA segment {index + 1}", items, Code(*segment)))
     return groups
@@ -187,7 +185,7 @@ def _step_group(position: int, step: Step, *, indexed: bool) -> bytes:
 
 
 def pattern_groups(analysis: Analysis) -> list[bytes]:
-    diagnosis = analysis.diagnosis
+    diagnosis = analysis.result.diagnosis
     items = [text(codes.DCM.Comment, table.SCOPE)]
     if diagnosis.label:
         items.append(_pattern(private("SUGGESTED", "Suggested pattern"), diagnosis.label))

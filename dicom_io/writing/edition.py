@@ -10,8 +10,8 @@ from pydicom.uid import generate_uid
 from pydicom.valuerep import TM
 
 from dicom_io import MANUFACTURER
-from dicom_io.datasets import filled
-from dicom_io.reading.frames import Instance
+from dicom_io.reading.frames import SourceFile
+from dicom_io.writing.datasets import filled
 from pipeline.measurements import DISCLAIMER
 
 FIRST_SERIES_NUMBER = 70_000
@@ -19,7 +19,7 @@ CHARACTER_SET = "ISO_IR 192"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Review:
+class Signature:
     reviewer: str
     organisation: str
     accepted: bool
@@ -46,7 +46,7 @@ class Edition:
     model: str
     revision: int = 1
     replaces: tuple[Written, ...] = ()
-    review: Review | None = None
+    review: Signature | None = None
     corrected: bool = False
     """Whether a person changed the contours or the inputs."""
 
@@ -90,7 +90,7 @@ def _time(text: str) -> str:
     return text.replace(":", "")
 
 
-def patient_and_study(instance: Instance) -> Dataset:
+def patient_and_study(instance: SourceFile) -> Dataset:
     """The source's identity, with whatever is malformed left empty. UIDs stay as they are."""
     header, identity = instance.header, instance.identity
     sex = header.text("PatientSex").upper()[:1]

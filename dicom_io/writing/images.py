@@ -9,8 +9,8 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from dicom_io import MANUFACTURER
-from dicom_io.reading.assemble import Assembled
-from dicom_io.reading.frames import Instance
+from dicom_io.reading.frames import SourceFile
+from dicom_io.selection.assemble import DicomExam
 from dicom_io.writing.edition import Edition, Written, patient_and_study, save
 from dicom_io.writing.sources import Sources
 from pipeline.measurements import STRUCTURE_COLOURS
@@ -39,10 +39,10 @@ def _file_name(kind: str, analysis: Analysis, phase: int) -> str:
 
 
 def write_segmentation(
-    assembled: Assembled, analysis: Analysis, phase: int, edition: Edition, folder: Path
+    exam: DicomExam, analysis: Analysis, phase: int, edition: Edition, folder: Path
 ) -> Written:
     """One binary SEG for one phase: common readers merge the phases of a 4D one."""
-    sources = Sources(assembled, phase)
+    sources = Sources(exam, phase)
     algorithm = hd.AlgorithmIdentificationSequence(
         name=MANUFACTURER,
         family=codes.DCM.ArtificialIntelligence,
@@ -78,14 +78,14 @@ def write_segmentation(
 
 
 def write_saliency(
-    assembled: Assembled,
+    exam: DicomExam,
     analysis: Analysis,
     saliency: NDArray[np.float32],
     phase: int,
     edition: Edition,
     folder: Path,
 ) -> Written:
-    sources = Sources(assembled, phase)
+    sources = Sources(exam, phase)
     slope = max(float(saliency.max()), 1e-6) / SALIENCY_LEVELS
     title = f"saliency {_phase_name(analysis, phase)}"
     parametric = hd.pm.ParametricMap(
@@ -116,7 +116,7 @@ def write_saliency(
 
 
 def write_summary(
-    source: Instance, picture: NDArray[np.uint8], edition: Edition, folder: Path
+    source: SourceFile, picture: NDArray[np.uint8], edition: Edition, folder: Path
 ) -> Written:
     """The figure holds no name, so nothing that identifies the patient is burned in."""
     patient = patient_and_study(source)

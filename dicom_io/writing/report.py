@@ -10,12 +10,12 @@ from pydicom.sr.coding import Code
 from pydicom.uid import MRImageStorage
 
 from dicom_io import MANUFACTURER
-from dicom_io.datasets import filled
-from dicom_io.reading.assemble import Assembled
 from dicom_io.reading.files import uid_from
-from dicom_io.reading.frames import Instance
-from dicom_io.reading.loops import grouped
+from dicom_io.reading.frames import SourceFile
+from dicom_io.selection.assemble import DicomExam
+from dicom_io.selection.loops import grouped
 from dicom_io.writing import content
+from dicom_io.writing.datasets import filled
 from dicom_io.writing.edition import Edition, Written, patient_and_study, save
 from dicom_io.writing.encoded import encode, with_items
 from pipeline.measurements import PRIVATE_SCHEME
@@ -29,31 +29,31 @@ NOT_MEASURED = content.private("NOT_MEASURED", "Not measured")
 
 
 def write_report(
-    assembled: Assembled,
+    exam: DicomExam,
     analysis: Analysis,
     objects: Sequence[Written],
     edition: Edition,
     folder: Path,
 ) -> Written:
     """`objects` are the SEGs and maps that go with it."""
-    instances = list(dict.fromkeys(f.instance for phase in assembled.frames for f in phase))
+    instances = list(dict.fromkeys(f.instance for phase in exam.frames for f in phase))
     used = ", ".join(dict.fromkeys(instance.series.name for instance in instances))
     notes = [
         (SERIES_USED, used),
-        *((ATTENTION, f"{f.message}. Source: {f.source}.") for f in analysis.findings),
-        *((FLAG, f"{flag.code}: {flag.message}") for flag in analysis.flags),
+        *((ATTENTION, f"{f.message}. Source: {f.source}.") for f in analysis.result.findings),
+        *((FLAG, f"{flag.code}: {flag.message}") for flag in analysis.result.flags),
     ]
     segs = {o.phase: o for o in objects if o.kind == "seg" and o.phase is not None}
     groups = [
         content.status_group(edition, notes),
-        *content.segment_groups(assembled, analysis, segs),
+        *content.segment_groups(exam, analysis, segs),
         *content.function_groups(analysis),
         *content.pattern_groups(analysis),
     ]
     return _write("report", groups, instances, objects, edition, folder)
 
 
-def write_notice(source: Instance, why: Refusal, edition: Edition, folder: Path) -> Written:
+def write_notice(source: SourceFile, why: Refusal, edition: Edition, folder: Path) -> Written:
     """A report with no numbers: the study was refused, or its result is withdrawn."""
     groups = [content.status_group(edition, [(NOT_MEASURED, str(why))])]
     return _write("not measured", groups, [source], [], edition, folder)
@@ -96,7 +96,7 @@ def _observers(edition: Edition) -> hd.sr.ObservationContext:
 def _write(
     title: str,
     groups: list[bytes],
-    instances: list[Instance],
+    instances: list[SourceFile],
     objects: Sequence[Written],
     edition: Edition,
     folder: Path,

@@ -12,12 +12,12 @@ from pydicom.dataset import Dataset
 from pydicom.uid import MRImageStorage
 from pydicom.valuerep import format_number_as_ds
 
-from dicom_io.datasets import filled
-from dicom_io.reading.assemble import Assembled
 from dicom_io.reading.files import uid_from
-from dicom_io.reading.frames import Frame, Instance
+from dicom_io.reading.frames import Frame, SourceFile
 from dicom_io.reading.grid import Grid, Pixel
-from dicom_io.reading.loops import grouped, same_grid
+from dicom_io.selection.assemble import DicomExam
+from dicom_io.selection.loops import grouped, same_grid
+from dicom_io.writing.datasets import filled
 from dicom_io.writing.edition import patient_and_study
 
 
@@ -25,7 +25,7 @@ def _decimals(values: NDArray[np.float64] | tuple[float, ...]) -> list[str]:
     return [format_number_as_ds(round(float(value), 7)) for value in values]
 
 
-def reference(instance: Instance) -> Dataset:
+def reference(instance: SourceFile) -> Dataset:
     item = Dataset()
     item.ReferencedSOPClassUID = instance.sop_class or MRImageStorage
     item.ReferencedSOPInstanceUID = instance.sop_uid
@@ -34,19 +34,19 @@ def reference(instance: Instance) -> Dataset:
 
 @dataclass(frozen=True)
 class Sources:
-    assembled: Assembled
+    exam: DicomExam
     phase: int
 
     @property
     def frames(self) -> list[Frame]:
-        return self.assembled.frames[self.phase]
+        return self.exam.frames[self.phase]
 
     def _keeps_grid(self, frame: Frame) -> bool:
-        return same_grid(frame.plane, self.assembled.typical.plane)
+        return same_grid(frame.plane, self.exam.typical.plane)
 
     def _grid(self, frame: Frame) -> Grid:
         """The frame's own, unless it differs from the others': an object has only one."""
-        typical = self.assembled.typical
+        typical = self.exam.typical
         if self._keeps_grid(frame):
             return Grid.of(typical.plane, frame.position_mm)
         normal = typical.plane.normal
@@ -57,15 +57,15 @@ class Sources:
         """`[slice, row, column]` of the cine, as the stand-ins are laid out."""
         return np.concatenate(
             [
-                self._grid(frame).take(image[None], self.assembled.grid, smooth=False)
+                self._grid(frame).take(image[None], self.exam.grid, smooth=False)
                 for frame, image in zip(self.frames, volume, strict=True)
             ]
         )
 
     def stand_ins(self) -> list[Dataset]:
-        typical, cine = self.assembled.typical, self.assembled.cine
+        typical, cine = self.exam.typical, self.exam.short_axis
         shared = patient_and_study(typical.instance)
-        space = self.assembled.frames[0][0].header.uid("FrameOfReferenceUID")
+        space = self.exam.frames[0][0].header.uid("FrameOfReferenceUID")
         filled(
             shared,
             {

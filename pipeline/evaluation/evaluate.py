@@ -9,13 +9,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from rich.progress import track
 
+from pipeline.data.acdc import DatasetError, patient_folders, read_patient
 from pipeline.evaluation import saliency_study
 from pipeline.evaluation.metrics import agreement, classification
 from pipeline.evaluation.patient import PHASES, STRUCTURES, VALUES, Scores, phase_counts, score
 from pipeline.evaluation.whole_set import summarise, survey
 from pipeline.measurements import MEASUREMENTS, PATTERNS
-from pipeline.models import Models
-from pipeline.training.patients import DatasetError, patient_folders, read_patient
+from pipeline.networks.models import Models
 
 
 def _mean(values: Any, decimals: int) -> float | None:

@@ -10,7 +10,7 @@ from sklearn import config_context
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.svm import SVC
 
-from pipeline.wall import Floats
+from pipeline.geometry.wall import Floats
 
 Flags = NDArray[np.bool_]
 FOLDS, INNER_FOLDS, REPEATS = 5, 3, 4

@@ -10,17 +10,18 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from pipeline.data.acdc import Patient
 from pipeline.evaluation.metrics import dice, hausdorff_95_mm
-from pipeline.flow import apparent_flow, follow, jacobian_determinant, middle_slices
-from pipeline.heart import Heart, label_box
-from pipeline.models import Models
-from pipeline.outline import outline
+from pipeline.geometry.heart import Heart
+from pipeline.geometry.labels import label_box
+from pipeline.geometry.view import resample
+from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML
+from pipeline.motion.flow import apparent_flow, follow, jacobian_determinant, middle_slices
+from pipeline.networks.models import Models
+from pipeline.short_axis.outline import outline
 from pipeline.stopwatch import Stopwatch
 from pipeline.training.cases import Case, recorded_cine, run_case, two_phase_cine
-from pipeline.training.patients import Patient
 from pipeline.types import LV, MYOCARDIUM, RV, Refusal
-from pipeline.view import resample
-from pipeline.volumes import MYOCARDIUM_G_PER_ML
 
 Scores = dict[str, Any]
 
@@ -151,7 +152,7 @@ def phase_counts(choices: Iterable[Scores]) -> dict[str, int]:
 
 def outcome(case: Case) -> str:
     """The codes of whatever refused the patient or flagged it."""
-    flags = [flag.code for flag in case.analysis.flags] if case.analysis else []
+    flags = [flag.code for flag in case.analysis.result.flags] if case.analysis else []
     usual = ("few_phases", "no_timing")
     return case.refusal.code if case.refusal else " ".join(c for c in flags if c not in usual)
 
@@ -162,7 +163,7 @@ def score(patient: Patient, models: Models, rng: Generator | None) -> Scores:
     patient = moved_off_centre(patient, rng) if rng else patient
     roll = int(rng.integers(100)) if rng else 0
     cine = two_phase_cine(patient)
-    case = run_case(replace(cine, pixels=np.roll(cine.pixels, roll, axis=0)), models)
+    case = run_case(replace(cine, pixels=np.roll(cine.pixels, roll, axis=0)), patient, models)
     labels = np.zeros_like(patient.labels)
     if case.heart:
         labels = np.roll(case.heart.labels[:, :: 1 if case.heart.base_first else -1], -roll, axis=0)
@@ -170,10 +171,10 @@ def score(patient: Patient, models: Models, rng: Generator | None) -> Scores:
     return {
         "patient": patient.name,
         "group": patient.group,
-        "label": case.analysis.diagnosis.label if case.analysis else None,
+        "label": case.analysis.result.diagnosis.label if case.analysis else None,
         "outcome": outcome(case),
         **_overlap(labels, patient),
-        **{key: case.analysis.values[key] if case.analysis else None for key in VALUES},
+        **{key: case.analysis.result.values[key] if case.analysis else None for key in VALUES},
         **{f"expert_{key}": true.get(key) for key in VALUES},
         **(flow_scores(case.heart, patient, models) if case.heart else {}),
         **phase_choice(patient, models, roll),

@@ -10,9 +10,12 @@ import torch
 from scipy import stats
 from torch import Tensor
 
+from pipeline.data.acdc import DatasetError, Patient
 from pipeline.evaluation import hcm_score
-from pipeline.heart import frame_labels
-from pipeline.saliency import (
+from pipeline.geometry.labels import frame_labels
+from pipeline.geometry.view import Framing, resample, to_source
+from pipeline.geometry.wall import Compass, Floats, segment_means, trace_wall
+from pipeline.motion.saliency import (
     OCTAVES,
     Variant,
     WallSaliency,
@@ -21,9 +24,6 @@ from pipeline.saliency import (
     wall_saliency,
 )
 from pipeline.training.cases import recorded_cine
-from pipeline.training.patients import DatasetError, Patient
-from pipeline.view import Framing, resample, to_source
-from pipeline.wall import Compass, Floats, segment_means, trace_wall
 
 PAPER = "five scales, sum, dispersion, ED"
 SCALES = {"five scales": OCTAVES, "two finest": OCTAVES[:2]}

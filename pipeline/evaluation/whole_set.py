@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from pipeline import quality
+from pipeline.data.acdc import Patient
 from pipeline.evaluation import cascades
 from pipeline.evaluation.patient import Scores, outcome, phase_choice, phase_counts
 from pipeline.measurements import PATTERNS
-from pipeline.models import Models
-from pipeline.outline import outline
+from pipeline.networks.models import Models
+from pipeline.quality import checks
+from pipeline.short_axis.outline import outline
 from pipeline.stopwatch import Stopwatch
 from pipeline.training.cascade_fit import Row, feature_row
 from pipeline.training.cases import run_case, two_phase_cine
-from pipeline.training.patients import Patient
 from pipeline.types import LV, Cine, Refusal
 
 STRAINS = ("lv_circumferential_strain_percent", "lv_radial_strain_percent")
@@ -50,25 +50,25 @@ def halves(patient: Patient) -> tuple[Cine, Cine]:
 @torch.inference_mode()
 def _loses_lv(cine: Cine, models: Models) -> bool:
     try:
-        quality.check_cine(cine)
+        checks.check_cine(cine)
         heart = outline(cine, models, Stopwatch())
-        quality.check_heart(heart)
+        checks.check_heart(heart)
     except Refusal:
         return True
-    return bool(quality.lv_faults(heart))
+    return bool(checks.lv_faults(heart))
 
 
 @torch.inference_mode()
 def survey(patient: Patient, models: Models) -> Surveyed:
-    case = run_case(two_phase_cine(patient), models)
-    values = case.analysis.values if case.analysis else {}
+    case = run_case(two_phase_cine(patient), patient, models)
+    values = case.analysis.result.values if case.analysis else {}
     losses = [values.get("lv_ef_percent") is None, *(_loses_lv(c, models) for c in halves(patient))]
     return Surveyed(
         name=patient.name,
         group=patient.group or "",
         row=feature_row(case.heart, patient, models) if case.heart else None,
         outcome=outcome(case),
-        labelled=bool(case.analysis and case.analysis.diagnosis.label),
+        labelled=bool(case.analysis and case.analysis.result.diagnosis.label),
         loses_lv=dict(zip(STACKS, losses, strict=True)),
         strains={key: values.get(key) for key in STRAINS},
         phases=phase_choice(patient, models, 0),

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.view import View
+from pipeline.geometry.view import View
 
 
 def normal(rng: Generator, *shape: int) -> Tensor:

@@ -8,14 +8,15 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from pipeline.analyse import track, tracked_slices
-from pipeline.cascade import UNMATCHED, Cascade, Classifier
-from pipeline.features import indexed, lv_features, motion_features, rv_features
-from pipeline.heart import Heart
+from pipeline.data.acdc import DatasetError, Patient
+from pipeline.data.nifti import subject_from_info
+from pipeline.geometry.heart import Heart
+from pipeline.interpret.cascade import UNMATCHED, Cascade, Classifier
+from pipeline.interpret.features import indexed, lv_features, motion_features, rv_features
 from pipeline.measurements import FEATURES, PATTERNS
-from pipeline.models import Models
+from pipeline.motion.tracking import track, tracked_slices
+from pipeline.networks.models import Models
 from pipeline.training.cases import cycle_motion_features
-from pipeline.training.patients import DatasetError, Patient
 from pipeline.types import RV
 
 Steps = Mapping[str, Sequence[str]]
@@ -65,7 +66,7 @@ def feature_row(heart: Heart, patient: Patient, models: Models) -> Row | None:
         fingerprint=patient.fingerprint,
         group=patient.group,
         features=lv_features(heart) | rv_features(heart) | motion,
-        body_surface_m2=heart.cine.subject.body_surface_m2,
+        body_surface_m2=subject_from_info(patient.info).body_surface_m2,
     )
 
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from pipeline import quality
-from pipeline.analyse import measure, track, tracked_slices
-from pipeline.features import motion_features
-from pipeline.heart import Heart
-from pipeline.models import Models
-from pipeline.nifti import subject_from_info
-from pipeline.outline import outline, upload
+from pipeline.analyse import analyse
+from pipeline.data.acdc import Patient, Recording
+from pipeline.data.nifti import subject_from_info
+from pipeline.geometry.heart import Heart
+from pipeline.interpret.features import motion_features
+from pipeline.motion.tracking import track, tracked_slices
+from pipeline.networks.models import Models
+from pipeline.short_axis.outline import outline, upload
 from pipeline.stopwatch import Stopwatch
-from pipeline.training.patients import Patient, Recording
-from pipeline.types import Analysis, Cine, Refusal
+from pipeline.types import Analysis, Cine, Exam, Refusal
 
 
 def two_phase_cine(patient: Patient) -> Cine:
@@ -24,7 +24,6 @@ def two_phase_cine(patient: Patient) -> Cine:
         spacing_mm=patient.spacing_mm,
         slice_positions_mm=np.arange(patient.images.shape[1], dtype=np.float64)
         * patient.slice_spacing_mm,
-        subject=subject_from_info(patient.info),
     )
 
 
@@ -45,15 +44,17 @@ class Case:
 
 
 @torch.inference_mode()
-def run_case(cine: Cine, models: Models) -> Case:
-    heart = None
+def run_case(cine: Cine, patient: Patient, models: Models) -> Case:
     try:
-        quality.check_cine(cine)
         heart = outline(cine, models, Stopwatch())
-        quality.check_heart(heart)
+    except Refusal as refusal:
+        return Case(None, None, refusal)
+    try:
+        return Case(
+            heart, analyse(Exam(short_axis=cine, subject=subject_from_info(patient.info)), models)
+        )
     except Refusal as refusal:
         return Case(heart, None, refusal)
-    return Case(heart, measure(heart, models, (), Stopwatch()))
 
 
 def with_recording(heart: Heart, patient: Patient, recording: Recording) -> Heart:

@@ -9,13 +9,13 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.heart import frame_labels
-from pipeline.inputs import compress, context_step, standardise, tissue_level
+from pipeline.data.acdc import Patient
+from pipeline.geometry.labels import frame_labels
+from pipeline.geometry.view import Framing, View, resample
+from pipeline.networks.inputs import compress, context_step, standardise, tissue_level
 from pipeline.training import augment
 from pipeline.training.loop import Forward
-from pipeline.training.patients import Patient
 from pipeline.types import LV, MYOCARDIUM, RV
-from pipeline.view import Framing, View, resample
 
 ATRIAL_SHARE = 0.06
 """ACDC has few slices above the valves, and real stacks have several, so they are drawn often."""

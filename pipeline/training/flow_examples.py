@@ -7,14 +7,14 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from pipeline.flow import jacobian_determinant, middle_slices, warp
-from pipeline.heart import frame_labels
-from pipeline.inputs import standardise
+from pipeline.data.acdc import Patient
+from pipeline.geometry.labels import frame_labels
+from pipeline.geometry.view import Framing, resample
+from pipeline.motion.flow import jacobian_determinant, middle_slices, warp
+from pipeline.networks.inputs import standardise
 from pipeline.training import augment
 from pipeline.training.examples import Slice, soft_labels
 from pipeline.training.loop import Forward
-from pipeline.training.patients import Patient
-from pipeline.view import Framing, resample
 
 LABELLED_SHARE = 0.65
 STILL_SHARE = 0.15

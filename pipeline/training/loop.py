@@ -9,9 +9,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from pipeline.models import fast_precision
+from pipeline.networks.models import fast_precision
+from pipeline.networks.unet import UNet
 from pipeline.training.optimiser import Muon
-from pipeline.unet import UNet
 
 BATCH = 16
 CHECKPOINT_STEPS = 100

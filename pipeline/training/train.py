@@ -9,25 +9,25 @@ import safetensors.torch
 import torch
 from rich.progress import Progress, TimeElapsedColumn
 
-from pipeline.model_folder import ModelFolder, sha256, write_model_folder
-from pipeline.models import Models, choose_device, load_framing, load_unet
-from pipeline.outline import outline
-from pipeline.stopwatch import Stopwatch
-from pipeline.training.cascade_fit import Row, feature_row, fit_cascade
-from pipeline.training.cases import two_phase_cine
-from pipeline.training.examples import LocatorExamples, SegmenterExamples
-from pipeline.training.flow_examples import FlowExamples
-from pipeline.training.loop import Examples, fit
-from pipeline.training.patients import (
+from pipeline.data.acdc import (
     DatasetError,
     Patient,
     is_validation,
     patient_folders,
     read_patient,
 )
+from pipeline.geometry.view import Framing
+from pipeline.networks.model_folder import ModelFolder, sha256, write_model_folder
+from pipeline.networks.models import Models, choose_device, load_framing, load_unet
+from pipeline.networks.unet import Architecture, UNet
+from pipeline.short_axis.outline import outline
+from pipeline.stopwatch import Stopwatch
+from pipeline.training.cascade_fit import Row, feature_row, fit_cascade
+from pipeline.training.cases import two_phase_cine
+from pipeline.training.examples import LocatorExamples, SegmenterExamples
+from pipeline.training.flow_examples import FlowExamples
+from pipeline.training.loop import Examples, fit
 from pipeline.types import Refusal
-from pipeline.unet import Architecture, UNet
-from pipeline.view import Framing
 
 FRAMING = Framing(shape=(96, 112), fill=0.76, pixel_range_mm=(1.0, 2.0))
 LOCATOR_PIXEL_MM = 3.0

@@ -6,22 +6,28 @@ from functools import cached_property
 
 from sqlalchemy import select, text, update
 
-from db import jobs, predictions, queries
+from db.audit import queries
 from db.database import now
+from db.queue import jobs
+from db.results import predictions
 from db.tables import Delivery, Job
-from dicom_io.storing import Status
-from pipeline.types import Refusal
-from worker.delivery import Courier
-from worker.dispatcher import Dispatcher
-from worker.intake import Intake
+from dicom_io.network.storing import Status
+from pipeline.measurements import tabled
+from pipeline.types import Analysed, Diagnosis, Layout
+from worker.audit.verify import problems
+from worker.ingest.intake import Intake
 from worker.jobs.runner import Runner
-from worker.result import refused
+from worker.report.result import to_json
+from worker.service.delivery import Courier
+from worker.service.dispatcher import Dispatcher
 from worker.settings import Settings
 from worker.site import open_site
-from worker.verification import problems
 
 NOW = timedelta(0)
 LEASE = timedelta(minutes=5)
+LAYOUT = Layout(
+    slices=10, phases=8, ed_phase=0, es_phase=3, base_first=True, clockwise=True, trusted_labels=()
+)
 
 
 class Bench:
@@ -87,7 +93,9 @@ class Bench:
         name = f"report {lease.job_id}".encode()
         with self.site.store.stage(name) as file, self.write() as session:
             outcome = predictions.Outcome(
-                result=refused(Refusal("", ""), {}) | {"status": "analysed", "refusal": None},
+                result=to_json(
+                    Analysed(**tabled({}, {}, {}, Diagnosis()), cine=LAYOUT, provenance={})
+                ),
                 values={"lv_ef_percent": ef},
                 urgency=urgency,
                 label=label,

@@ -6,10 +6,11 @@ import os
 import signal
 import subprocess
 
-from db import queries, vitals
+from db.audit import queries
+from db.queue import vitals
 from tests.support.servers import is_listening, wait_until
-from worker.demo import free_port
-from worker.service import cinebeat_command
+from worker.cli.demo import free_port
+from worker.service.processes import cinebeat_command
 from worker.settings import load_settings
 from worker.site import open_site
 

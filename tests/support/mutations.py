@@ -19,13 +19,13 @@ from pydicom import uid
 from pydicom.dataelem import RawDataElement
 
 from dicom_io.writing.edition import Edition
-from pipeline.analyse import analyse
-from pipeline.phantom import Phantom
+from pipeline.data.phantom import Phantom
+from pipeline.types import Exam, Refusal
 from tests.support import forms
+from tests.support.forms import steps
 from tests.support.studies import SUBJECT, Scan, encoded
-from worker.processor import load_models
+from worker.compute import load_models
 from worker.settings import Report, Settings
-from worker.study import Run
 
 MEMORY_BYTES, SECONDS_EACH = 4 << 30, 60
 VALUES = [
@@ -39,8 +39,7 @@ VALUES = [
 def _originals():
     """Five slices keep it quick. One of them is Enhanced MR."""
     phantom = Phantom(phases=8, slices=5, size=64, pixel_mm=2.6, slice_spacing_mm=20)
-    cine = phantom.cine(SUBJECT)
-    scan = Scan.of_cine(cine).copy()
+    scan = Scan.of_exam(phantom.exam(SUBJECT)).copy()
     scan.slices[1] = [forms.enhanced(scan.slices[1])]
     return scan
 
@@ -103,7 +102,10 @@ def run_mutations(count):
     tags, outcomes, analyses, written = sorted(scan.images[0].keys()), Counter(), {}, set()
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
 
-    def measure(cine):
+    def measure(reading):
+        if isinstance(reading.exam, Refusal):
+            return steps.analyse(reading, models, Report())
+        cine = reading.exam.short_axis
         scale = round(float(np.log10(np.abs(cine.pixels).max() + 1)))
         key = (
             cine.pixels.shape,
@@ -112,7 +114,7 @@ def run_mutations(count):
             cine.phase_times_ms is None,
         )
         if key not in analyses:
-            analyses[key] = analyse(cine, models)
+            analyses[key] = steps.analyse(reading, models, Report())
         return analyses[key]
 
     with tempfile.TemporaryDirectory() as name:
@@ -124,30 +126,32 @@ def run_mutations(count):
             signal.alarm(SECONDS_EACH)
             for index, content in changes.items():
                 paths[index].write_bytes(content)
-            run = Run(models, Report(), Edition(software="0", model="0"))
-            run.read(paths)
-            run.measure(measure)
-            if run.assembled and (facts := _what_is_written(run.assembled)) not in written:
+            reading, target = steps.read(paths), None
+            if (
+                isinstance(reading.exam, Exam)
+                and (facts := _what_is_written(reading.exam)) not in written
+            ):
                 written.add(facts)
-                run.write(Path(name))
-            outcomes[(run.result()["refusal"] or {"code": "analysed"})["code"]] += 1
+                target = steps.Target(folder=Path(name), edition=Edition(software="0", model="0"))
+            result, _ = steps.write(reading, measure(reading), models, Report(), target)
+            outcomes[result.refusal.code if result.refusal else "analysed"] += 1
             for index in changes:
                 paths[index].write_bytes(files[index])
     return outcomes
 
 
-def _what_is_written(assembled):
-    instances = [frame.instance for frame in assembled.frames[0]]
+def _what_is_written(exam):
+    instances = [frame.instance for frame in exam.frames[0]]
     keywords = "PatientName PatientSex StudyID StudyTime ReferringPhysicianName StudyDescription"
-    sources = assembled.typical.instance, instances[0]
+    sources = exam.typical.instance, instances[0]
     texts = tuple(i.header.text(keyword) for i in sources for keyword in keywords.split())
     uids = {(i.sop_class, i.series.uid, i.sop_uid.replace(".", "").isdigit()) for i in instances}
     return (
         texts,
         sources[0].identity,
         frozenset(uids),
-        assembled.typical.plane,
-        assembled.cine.flags,
+        exam.typical.plane,
+        exam.flags,
     )
 
 

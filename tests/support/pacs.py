@@ -7,9 +7,9 @@ import pydicom
 from pydicom import uid
 from pynetdicom import AE, evt
 
-from dicom_io.sockets import quicken
+from dicom_io.network.sockets import quicken
 from tests.support.servers import LOOPBACK
-from worker.demo import free_port
+from worker.cli.demo import free_port
 
 RESULT_CLASSES = (
     uid.SegmentationStorage,

@@ -25,14 +25,14 @@ def errors_in(folder):
     ]
 
 
-def labels_by_dcmqi(seg_path, assembled, output):
+def labels_by_dcmqi(seg_path, exam, output):
     """The SEG through 3D Slicer's importer, put back on the cine's grid by patient coordinates."""
     tool = Path(sys.executable).parent / "segimage2itkimage"
     output.mkdir()
     command = [tool, "--inputDICOM", seg_path, "--outputDirectory", output, "-t", "nifti"]
     subprocess.run(command, check=True, capture_output=True)
-    cine, grid = assembled.cine, assembled.grid
-    normal, first = cine.orientation[0], assembled.frames[0][0].position_mm
+    cine, grid = exam.short_axis, exam.grid
+    normal, first = cine.orientation[0], exam.frames[0][0].position_mm
     labels = np.zeros(cine.pixels.shape[1:], np.uint8)
     for group in json.loads((output / "meta.json").read_text())["segmentAttributes"]:
         image = nibabel.load(output / f"{group[0]['labelID']}.nii.gz")

@@ -15,7 +15,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from worker.demo import free_port
+from worker.cli.demo import free_port
 
 LOOPBACK = "127.0.0.1"
 

@@ -7,11 +7,12 @@ import numpy as np
 import pydicom
 from pydicom.uid import generate_uid
 
-from dicom_io.reading.assemble import Study
-from dicom_io.synthetic import cine_datasets
-from pipeline.phantom import Phantom
-from pipeline.types import Subject
-from worker.folders import files_under
+from dicom_io.exam import read_exam
+from dicom_io.writing.synthetic import cine_datasets
+from pipeline.analyse import analyse
+from pipeline.data.phantom import Phantom
+from pipeline.types import Exam, Refusal, Subject
+from worker.ingest.folders import files_under
 
 SMALL = Phantom(phases=8, size=128, pixel_mm=1.8)
 SUBJECT = Subject(height_cm=175, weight_kg=72, heart_rate_bpm=SMALL.heart_rate_bpm)
@@ -30,10 +31,19 @@ def set_pixels(dataset, pixels):
     dataset.add_new("PixelData", "OW", np.ascontiguousarray(pixels).tobytes())
 
 
+def exam_of(cine, subject=SUBJECT):
+    return Exam(short_axis=cine, subject=subject)
+
+
+def analyse_cine(cine, models):
+    return analyse(exam_of(cine), models)
+
+
 def assemble(paths):
-    study = Study()
-    study.read(files_under(paths) if isinstance(paths, Path) else paths)
-    return study.assemble()
+    exam = read_exam(files_under(paths) if isinstance(paths, Path) else paths).exam
+    if isinstance(exam, Refusal):
+        raise exam
+    return exam
 
 
 class Scan:
@@ -44,8 +54,8 @@ class Scan:
         self._files = None
 
     @classmethod
-    def of_cine(cls, cine):
-        datasets, phases = cine_datasets(cine), len(cine.pixels)
+    def of_exam(cls, exam):
+        datasets, phases = cine_datasets(exam), len(exam.short_axis.pixels)
         return cls([datasets[i : i + phases] for i in range(0, len(datasets), phases)])
 
     @classmethod

@@ -2,7 +2,7 @@
 
 import pytest
 
-from db import jobs, studies
+from db.queue import jobs, studies
 from tests.support.bench import Bench
 from worker.settings import ConfigError
 from worker.store import Store

@@ -23,7 +23,7 @@ def _request(deliver: bool, replace_reviewed: bool) -> dict[str, Any]:
 @app.command()
 def doctor(config: Config = None) -> None:
     """Check the configuration, database, broker, device, weights, disk and destinations."""
-    from worker.doctor import checks
+    from worker.service.doctor import checks
 
     failures = 0
     for check in checks(settings_from(config)):
@@ -36,7 +36,7 @@ def doctor(config: Config = None) -> None:
 @app.command()
 def outbox(config: Config = None) -> None:
     """Show what has not been delivered, and why."""
-    from db.outbox import stuck
+    from db.queue.outbox import stuck
 
     with site_from(config).database.read() as session:
         rows = stuck(session)
@@ -46,7 +46,7 @@ def outbox(config: Config = None) -> None:
 @app.command()
 def retry(job_id: Annotated[int, typer.Argument(metavar="ID")], config: Config = None) -> None:
     """Run a failed job again, or look at a refused study afresh."""
-    from db import jobs
+    from db.queue import jobs
 
     with site_from(config).database.write() as session:
         queued = jobs.retry(session, job_id, actor())
@@ -60,7 +60,7 @@ def resend(
     config: Config = None,
 ) -> None:
     """Send a current result again, with the same bytes and UIDs."""
-    from db.outbox import resend as post_again
+    from db.queue.outbox import resend as post_again
 
     site = site_from(config)
     routes = {name: kinds for name, kinds in site.settings.routes.items() if to in (None, name)}
@@ -82,8 +82,9 @@ def reanalyze(
     config: Config = None,
 ) -> None:
     """Analyse studies that the configured model has not seen. They wait behind live studies."""
-    from db import jobs, queries
-    from pipeline.model_folder import ModelFolder
+    from db.audit import queries
+    from db.queue import jobs
+    from pipeline.networks.model_folder import ModelFolder
 
     site = site_from(config)
     with site.database.read() as session:
@@ -105,8 +106,8 @@ def import_archive(
     """Take in an archive of DICOM files. If it is interrupted, run it again."""
     from rich.progress import Progress
 
-    from worker.archive import import_files
-    from worker.folders import files_under
+    from worker.ingest.archive import import_files
+    from worker.ingest.folders import files_under
 
     site, files = site_from(config), files_under(folder.absolute())
     if not files:
@@ -130,7 +131,8 @@ def erase(
     config: Config = None,
 ) -> None:
     """Erase one patient's images and identity for good. The audit chain stays valid."""
-    from db import reviews, studies
+    from db.queue import studies
+    from db.results import reviews
 
     site = site_from(config)
     with site.database.read() as session:

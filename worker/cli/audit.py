@@ -59,8 +59,8 @@ def list_predictions(
     config: Config = None,
 ) -> None:
     """List predictions and jobs, newest first."""
-    from db.queries import COLUMNS, Filter, audit_rows
-    from worker import export, search
+    from db.audit.queries import COLUMNS, Filter, audit_rows
+    from worker.audit import export, search
 
     if as_json and as_csv:
         raise typer.BadParameter("choose one of --json and --csv")
@@ -135,8 +135,9 @@ def _show_prediction(prediction: dict[str, Any]) -> None:
 @app.command()
 def show(job_id: Id, as_json: AsJson = False, config: Config = None) -> None:
     """Tell the whole history of the study that ID belongs to."""
-    from db import chain, queries
-    from worker.export import to_json
+    from db import chain
+    from db.audit import queries
+    from worker.audit.export import to_json
 
     site = site_from(config)
     with site.database.read() as session:
@@ -176,8 +177,8 @@ def events(
     config: Config = None,
 ) -> None:
     """List the audit log, newest first, with logins, searches and exports."""
-    from db import queries
-    from worker.export import json_list
+    from db.audit import queries
+    from worker.audit.export import json_list
 
     with site_from(config).database.scan() as session:
         rows = (
@@ -200,7 +201,7 @@ def verify(
 ) -> None:
     """Find any prediction, review, event or file that was altered or removed."""
     from db import chain
-    from worker.verification import problems
+    from worker.audit.verify import problems
 
     site, found = site_from(config), 0
     for problem in problems(site, head):
@@ -218,7 +219,7 @@ def verify(
 @app.command()
 def replay(prediction_id: Id, config: Config = None) -> None:
     """Make a prediction again from its stored inputs and model, and report any difference."""
-    from worker.replay import replay as run_again
+    from worker.audit.replay import replay as run_again
 
     differences, changes = run_again(site_from(config), prediction_id, actor())
     for line in (*changes, *differences):
@@ -235,8 +236,8 @@ def stats(
     config: Config = None,
 ) -> None:
     """Agreement with reviewers, size of corrections, refusal rate and turnaround."""
-    from db.statistics import statistics
-    from worker.export import to_json
+    from db.audit.statistics import statistics
+    from worker.audit.export import to_json
 
     with site_from(config).database.read() as session:
         rows = statistics(session, by)

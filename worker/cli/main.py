@@ -30,7 +30,7 @@ def _explained(error: Exception) -> tuple[str, int] | None:
     from sqlalchemy.exc import OperationalError
 
     from db.database import Conflict
-    from pipeline.model_folder import ModelError
+    from pipeline.networks.model_folder import ModelError
     from worker.logs import safe_text
     from worker.settings import ConfigError
 

@@ -43,12 +43,12 @@ def train(
 ) -> None:
     """Train the networks and fit the cascade. Patients numbered by a multiple of 5 are held out."""
     settings = settings_from(config)
-    from pipeline.model_folder import ModelFolder
+    from pipeline.data.acdc import DatasetError
+    from pipeline.networks.model_folder import ModelFolder
     from pipeline.training.loop import CheckpointError
-    from pipeline.training.patients import DatasetError
     from pipeline.training.train import Plan
     from pipeline.training.train import train as run_training
-    from worker.processor import prepare_process
+    from worker.compute import prepare_process
 
     prepare_process(settings)
     plan = Plan(
@@ -87,10 +87,10 @@ def evaluate(
 ) -> None:
     """Score the configured model on the patients that its networks did not train on."""
     settings = settings_from(config)
+    from pipeline.data.acdc import DatasetError
     from pipeline.evaluation.evaluate import evaluate as run_evaluation
     from pipeline.evaluation.tables import tables
-    from pipeline.training.patients import DatasetError
-    from worker.processor import load_models
+    from worker.compute import load_models
 
     try:
         summary = run_evaluation(

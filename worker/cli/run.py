@@ -12,21 +12,21 @@ app = typer.Typer()
 
 
 def _run(config: Path | None, *parts: str) -> None:
-    from worker import service
     from worker.logs import start_logging
+    from worker.service import processes
 
-    stopped = service.stop_signal()
+    stopped = processes.stop_signal()
     start_logging()
     site = site_from(config)
     with ExitStack() as stack:
         child = None
         if "work" in parts:
-            from pipeline.model_folder import ModelFolder
-            from worker.work import check_device
+            from pipeline.networks.model_folder import ModelFolder
+            from worker.service.celery_worker import check_device
 
             ModelFolder(site.settings.model_dir).verify()
             check_device(site.settings.worker.device)
-            child = service.Child(
+            child = processes.Child(
                 "work", "--supervised", *(["--config", str(config)] if config else [])
             )
             stack.callback(child.stop)
@@ -35,9 +35,9 @@ def _run(config: Path | None, *parts: str) -> None:
 
             stack.enter_context(serving(site))
         if "dispatch" in parts:
-            stack.enter_context(service.dispatching(site))
+            stack.enter_context(processes.dispatching(site))
         if "listen" in parts:
-            stack.enter_context(service.listening(site))
+            stack.enter_context(processes.listening(site))
         while not stopped.wait(1):
             if child:
                 child.keep_alive()
@@ -66,7 +66,7 @@ def work(
     config: Config = None, supervised: Annotated[bool, typer.Option(hidden=True)] = False
 ) -> None:
     """Run one Celery worker, for one GPU or for the CPU."""
-    from worker.work import work as run_worker
+    from worker.service.celery_worker import work as run_worker
 
     run_worker(settings_from(config), supervised=supervised)
 

@@ -21,7 +21,7 @@ def demo(
     leave: Annotated[bool, typer.Option("--exit", help="Stop once the results are back.")] = False,
 ) -> None:
     """Start the service and a stand-in PACS, send a study, and show what comes back."""
-    from worker.demo import demo as run_demo
+    from worker.cli.demo import demo as run_demo
 
     raise typer.Exit(0 if run_demo(study, stay=not leave) else REFUSED)
 
@@ -46,8 +46,8 @@ def analyze(
         if any(folder.resolve() == path.resolve() for path in paths):
             raise typer.BadParameter(f"results would be written into the input {folder}")
     settings = settings_from(config)
+    from worker.compute import load_models
     from worker.offline import analyse_path
-    from worker.processor import load_models
 
     models, statuses = load_models(settings), set()
     for path, folder in zip(paths, folders, strict=True):
@@ -59,14 +59,12 @@ def analyze(
             console.print(f"{plain(folder)}: failed, {plain(error)}", style="red")
             statuses.add("failed")
             continue
-        statuses.add(result["status"])
-        if refusal := result["refusal"]:
-            text = f"refused, {refusal['code']}: {refusal['message']}"
+        statuses.add(result.status)
+        if refusal := result.refusal:
+            text = f"refused, {refusal.code}: {refusal.message}"
         else:
-            ef, flags = result["lv"]["ef_percent"], [flag["code"] for flag in result["flags"]]
-            text = (
-                f"LV EF {'not given' if ef is None else f'{ef}%'}, {result['diagnosis']['wording']}"
-            )
+            ef, flags = result.lv["ef_percent"], [flag.code for flag in result.flags]
+            text = f"LV EF {'not given' if ef is None else f'{ef}%'}, {result.diagnosis.wording}"
             text += f" (flags: {', '.join(flags)})" if flags else ""
         console.print(f"{plain(folder)}: {text}")
     raise typer.Exit(1 if "failed" in statuses else REFUSED if "refused" in statuses else 0)

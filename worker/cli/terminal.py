@@ -28,15 +28,16 @@ def print_table(headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     Console(markup=False, highlight=False, emoji=False, width=400).print(table)
 
 
-def show_result(result: dict[str, Any]) -> None:
+def show_result(document: dict[str, Any]) -> None:
     from pipeline.measurements import FEATURES, MEASUREMENTS, feature_text
-    from worker.result import diagnosis_of, values_of
+    from worker.report.result import from_json
 
-    console.print(f"\n{result['notice']}.", style="yellow")
-    if refusal := result["refusal"]:
-        console.print(f"Refused, {refusal['code']}: {refusal['message']}", style="red")
+    result = from_json(document)
+    console.print(f"\n{result.notice}.", style="yellow")
+    if refusal := result.refusal:
+        console.print(f"Refused, {refusal.code}: {refusal.message}", style="red")
         return
-    values = values_of(result)
+    values = result.values
     shown = [m for m in MEASUREMENTS.values() if m.group != "saliency" and not m.indexes]
     indexes = {m.indexes: m for m in MEASUREMENTS.values()}
 
@@ -50,8 +51,8 @@ def show_result(result: dict[str, Any]) -> None:
         ["Measurement", "Value", "Indexed"],
         [(m.name, text(m) or "not given", text(indexes.get(m.key))) for m in shown],
     )
-    diagnosis = diagnosis_of(result)
-    console.print(f"\nSuggested: {result['diagnosis']['wording']}", style="bold")
+    diagnosis = result.diagnosis
+    console.print(f"\nSuggested: {diagnosis.wording}", style="bold")
     for position, step in enumerate(diagnosis.steps, 1):
         verdict = "matched" if step.matched else "not matched"
         console.print(f"  {position}. {step.label}: {step.probability:.0%}, {verdict}")
@@ -59,8 +60,8 @@ def show_result(result: dict[str, Any]) -> None:
             value = feature_text(term.feature, term.value, indexed=diagnosis.indexed)
             way = "for" if term.push > 0 else "against"
             console.print(f"       {FEATURES[term.feature]} {value}: {abs(term.push):.1f} {way}")
-    console.print(result["diagnosis"]["scope"])
-    for finding in result["findings"]:
-        console.print(f"Note: {finding['message']}", style="red")
-    for flag in result["flags"]:
-        console.print(f"Flag, {flag['code']}: {flag['message']}", style="yellow")
+    console.print(diagnosis.scope)
+    for finding in result.findings:
+        console.print(f"Note: {finding.message}", style="red")
+    for flag in result.flags:
+        console.print(f"Flag, {flag.code}: {flag.message}", style="yellow")

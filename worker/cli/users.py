@@ -20,7 +20,7 @@ NAME = re.compile(r"\w[\w .'@-]{0,63}")
 
 
 def _new_password_hash(from_stdin: bool) -> str:
-    from worker.passwords import MIN_LENGTH, hash_password
+    from worker.web.passwords import MIN_LENGTH, hash_password
 
     if from_stdin:
         password = sys.stdin.readline().rstrip("\r\n")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from pipeline.types import LV, MAX_SLICES, Subject
-from worker.overlays import Overlays
+from worker.report.overlays import Overlays
 
 Index = Annotated[int, Field(ge=0)]
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from db import jobs
+from db.queue import jobs
 from db.tables import Output
 from dicom_io.writing.edition import Written
 from worker.site import Site

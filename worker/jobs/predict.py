@@ -1,18 +1,22 @@
 """`analyse` and `correct` jobs: a prediction is made, and committed if the lease still holds."""
 
+import hashlib
 from pathlib import Path
 
-from db import jobs, outbox, predictions
+from db.queue import jobs, outbox
+from db.results import predictions
 from db.tables import Job, Study
+from dicom_io.exam import Reading
+from dicom_io.selection.assemble import DicomExam
 from dicom_io.writing.edition import Edition
-from pipeline.models import Models
-from worker import __version__
+from pipeline.networks.models import Models
+from pipeline.types import Result
+from worker import __version__, steps
 from worker.jobs.files import JobFiles, as_written
 from worker.jobs.recipe import Recipe, recipe_of
-from worker.overlays import write_overlays
-from worker.result import urgency, values_of
+from worker.report.result import to_json, urgency
+from worker.settings import Report
 from worker.site import Site
-from worker.study import Run
 
 
 def predict(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None:
@@ -30,21 +34,18 @@ def predict(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None
         )
     if job.kind == "analyse" and overtaken and not job.request:
         return _finish(site, lease, None)
-    run = Run(models, site.settings.report, edition)
-    recipe.read(run, site.store)
-    selection, used = run.selection(), [path.name for path in run.study.used_paths]
+    report, reading = site.settings.report, recipe.read(site.store)
+    selection = _selection(reading)
     with site.database.read() as session:
         unchanged = predictions.adds_nothing(session, job, selection, edition.model)
     if unchanged:
-        return _finish(site, lease, used)
-    recipe.measure(run, site.store)
-    run.write(folder)
-    if run.assembled and run.analysis:
-        with run.stopwatch.stage("overlays"):
-            write_overlays(run.assembled.cine, run.analysis, folder)
-    files = JobFiles(folder, run.objects)
+        return _finish(site, lease, [path.name for path in reading.used_paths])
+    analysis = steps.analyse(reading, models, report, recipe.correction(reading, site.store))
+    target = steps.Target(folder=folder, edition=edition, overlays=True)
+    result, objects = steps.write(reading, analysis, models, report, target)
+    files = JobFiles(folder, objects)
     files.announce(site, lease)
-    outcome = _outcome(run, recipe, selection, used, files)
+    outcome = _outcome(result, reading, recipe, selection, edition, report, files)
     hold = site.settings.report.hold_until_accepted
     with site.database.write() as session:
         held = jobs.held_job(session, lease)
@@ -66,29 +67,43 @@ def _finish(site: Site, lease: jobs.Lease, used: list[str] | None) -> None:
             predictions.keep_current(session, job, used, site.settings.routes, hold=hold)
 
 
+def _selection(reading: Reading) -> str:
+    """A hash of what there is to measure."""
+    if isinstance(reading.exam, DicomExam):
+        return reading.exam.fingerprint()
+    return hashlib.sha256(str(reading.exam).encode()).hexdigest()
+
+
 def _outcome(
-    run: Run, recipe: Recipe, selection: str, used: list[str], files: JobFiles
+    result: Result,
+    reading: Reading,
+    recipe: Recipe,
+    selection: str,
+    edition: Edition,
+    report: Report,
+    files: JobFiles,
 ) -> predictions.Outcome:
-    result = run.result()
-    series, source = result.pop("series"), run.study.cine_instance
+    document, source = to_json(result), reading.cine_file
+    series = document.pop("series")
     scanner = (
         [source.header.text(k) for k in ("Manufacturer", "ManufacturerModelName")] if source else []
     )
-    # A result is replayed from its stack alone; a refusal may rest on any file of the study.
-    kept = set(used) if run.assembled or source is None else set(recipe.inputs)
+    used = {path.name for path in reading.used_paths}
+    # A result is replayed from its cines alone; a refusal may rest on any file of the study.
+    kept = used if isinstance(reading.exam, DicomExam) or source is None else set(recipe.inputs)
     inputs = [sha256 for sha256 in recipe.inputs if sha256 in kept]
     return predictions.Outcome(
-        result=result,
-        values={key: value for key, value in values_of(result).items() if value is not None},
+        result=document,
+        values={key: value for key, value in result.values.items() if value is not None},
         urgency=urgency(result),
-        label=result["diagnosis"]["label"],
-        refusal_code=run.refusal.code if run.refusal else None,
-        model=run.edition.model,
+        label=result.diagnosis.label,
+        refusal_code=result.refusal.code if result.refusal else None,
+        model=edition.model,
         software=__version__,
         scanner=" ".join(scanner).replace("\0", "").strip()[:128],
         selection=selection,
-        revision=run.edition.revision,
-        settings=run.report.affecting_results(),
+        revision=edition.revision,
+        settings=report.affecting_results(),
         inputs=inputs,
         series=recipe.base_series or series,
         files=files.rows,

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from sqlalchemy.orm import Session
 
-from db import outbox, studies
+from db.queue import outbox, studies
 from db.tables import Document, Job
-from pipeline.analyse import analyse
-from pipeline.correct import Correction, correct
-from pipeline.types import Analysis, Cine
-from worker import overlays, result
+from dicom_io.exam import Reading
+from pipeline.correct import Correction
+from pipeline.stopwatch import Stopwatch
+from pipeline.types import Exam, Result
+from worker import steps
 from worker.jobs.changes import Changes
+from worker.report import overlays
+from worker.report.result import from_json
 from worker.store import Store
-from worker.study import Run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,39 +26,36 @@ class Recipe:
     body: dict[str, float] | None = None
     """Height and weight that a reviewer entered, in this correction or an earlier one."""
     changes: Changes | None = None
-    base: result.Result | None = None
+    base: Result | None = None
     """The result whose contours `changes` apply to."""
     base_overlays: str | None = None
     base_series: list[Any] | None = None
     """Its notes on the whole study, of which `inputs` are only the stack."""
 
-    def read(self, run: Run, store: Store) -> None:
-        with run.stopwatch.stage("verify"):
+    def read(self, store: Store) -> Reading:
+        watch = Stopwatch()
+        with watch.stage("verify"):
             paths = [store.intact_path(sha256) for sha256 in self.inputs]
-        run.read(paths, self.only_series)
-        if run.assembled and self.body:
-            cine = run.assembled.cine
-            subject = replace(cine.subject, **self.body)  # type: ignore[arg-type]
-            run.assembled = replace(run.assembled, cine=replace(cine, subject=subject))
+        reading = steps.read(paths, self.only_series)
+        exam = reading.exam
+        if self.body and isinstance(exam, Exam):
+            subject = replace(exam.subject, **self.body)  # type: ignore[arg-type]
+            exam = replace(exam, subject=subject)
+        return replace(reading, exam=exam, timings_s={**watch.seconds, **reading.timings_s})
 
-    def measure(self, run: Run, store: Store) -> None:
-        def measure(cine: Cine) -> Analysis:
-            ranges = run.report.reference_ranges
-            if not (self.changes and self.base and self.base_overlays):
-                return analyse(cine, run.models, ranges)
-            stored = overlays.Overlays(store.path(self.base_overlays))
-            base = result.analysis_of(self.base, stored)
-            if base.labels.shape != cine.pixels.shape:
-                raise FileNotFoundError("the images of the result to correct are no longer whole")
-            images = {}
-            for edit in self.changes.images:
-                image = images[edit.phase, edit.slice] = np.zeros(stored.shape[2:], np.uint8)
-                image[stored.box] = edit.decoded(stored.box_shape)
-            ed, es = self.changes.phases(base.ed_phase, base.es_phase)
-            correction = Correction(ed_phase=ed, es_phase=es, images=images)
-            return correct(cine, base, correction, run.models, ranges)
-
-        run.measure(measure)
+    def correction(self, reading: Reading, store: Store) -> Correction | None:
+        if not (self.changes and self.base and self.base_overlays):
+            return None
+        stored = overlays.Overlays(store.path(self.base_overlays))
+        base, exam = stored.analysis(self.base), reading.exam
+        if isinstance(exam, Exam) and base.labels.shape != exam.short_axis.pixels.shape:
+            raise FileNotFoundError("the images of the result to correct are no longer whole")
+        images = {}
+        for edit in self.changes.images:
+            image = images[edit.phase, edit.slice] = np.zeros(stored.shape[2:], np.uint8)
+            image[stored.box] = edit.decoded(stored.box_shape)
+        ed, es = self.changes.phases(base.ed_phase, base.es_phase)
+        return Correction(base=base, ed_phase=ed, es_phase=es, images=images)
 
 
 def overlays_hash(session: Session, prediction_id: int) -> str | None:
@@ -87,7 +86,7 @@ def recipe_of(session: Session, job: Job) -> Recipe:
         only_series=earlier.only_series,
         body=body,
         changes=changes,
-        base=base.result,
+        base=from_json(base.result),
         base_series=base.series,
         base_overlays=overlays_hash(session, base.prediction_id),
     )

@@ -4,12 +4,12 @@ import logging
 import time
 from datetime import timedelta
 
-from db import jobs
+from db.queue import jobs
 from db.tables import Job
+from worker.compute import load_models
 from worker.jobs.predict import predict
-from worker.jobs.report import report
+from worker.jobs.reissue import reissue
 from worker.logs import safe_text
-from worker.processor import load_models
 from worker.site import Site
 from worker.ticker import Ticker
 
@@ -46,9 +46,10 @@ class Runner:
                 kind = session.get_one(Job, lease.job_id).kind
             renewing = Ticker("lease", self._duration.total_seconds() / 4, renew, wait_first=True)
             with renewing, self.site.store.workspace() as folder:
-                (predict if kind in jobs.PREDICTING else report)(
-                    self.site, self.models, lease, folder
-                )
+                if kind in jobs.PREDICTING:
+                    predict(self.site, self.models, lease, folder)
+                else:
+                    reissue(self.site, lease, folder)
         except Exception as error:
             log.exception("the attempt failed", extra=place)
             with database.write() as session:

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, HTTPException, Response
 from fastapi.responses import RedirectResponse
 
-from db import jobs, outbox, reviews, studies
+from db.queue import jobs, outbox, studies
+from db.results import reviews
 from db.tables import Document, Job, Study
-from worker import overlays
 from worker.jobs.changes import Changes, Strict
+from worker.report import overlays
 from worker.web.access import Administrator, CurrentSite, Id, Operator, Reviewer
 from worker.web.results import stored_file
 

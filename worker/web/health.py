@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from sqlalchemy.exc import SQLAlchemyError
 
-from db import vitals
+from db.queue import vitals
 from worker.site import Site
 from worker.web.access import CurrentSite
 

@@ -7,9 +7,10 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from db import chain, queries
-from db.statistics import GROUPINGS, statistics
-from worker import export, search
+from db import chain
+from db.audit import queries
+from db.audit.statistics import GROUPINGS, statistics
+from worker.audit import export, search
 from worker.web import plots
 from worker.web.access import CurrentSite, Id, Viewer
 from worker.web.rendering import page

@@ -9,9 +9,9 @@ from fastapi.responses import RedirectResponse
 
 from db import chain, users
 from db.tables import User
-from worker.passwords import password_matches
 from worker.settings import Web
 from worker.web.access import COOKIE, Anyone, CurrentSite
+from worker.web.passwords import password_matches
 from worker.web.rendering import page
 
 router = APIRouter(include_in_schema=False)

@@ -6,10 +6,10 @@ from typing import Any
 
 from pipeline.measurements import PATTERNS, SEGMENTAL, STRUCTURE_COLOURS
 from pipeline.types import LV, RV
-from worker.result import Result
-from worker.summary.canvas import PANEL, heat
-from worker.summary.charts import aha_sector, ticks
-from worker.summary.page import BULLSEYES, SIXTHS
+from worker.report.canvas import PANEL, heat
+from worker.report.charts import aha_sector, ticks
+from worker.report.result import Json
+from worker.report.summary import BULLSEYES, SIXTHS
 
 Plot = dict[str, Any]
 STATISTICS = {
@@ -25,7 +25,7 @@ def _hex(colour: Sequence[int]) -> str:
 
 
 def _curve_plot(
-    title: str, series: list[tuple[str, list[float], Sequence[int]]], cine: Result
+    title: str, series: list[tuple[str, list[float], Sequence[int]]], cine: Json
 ) -> Plot:
     """In a box from (40, 8) to (310, 168)."""
     everything = [value for _, values, _ in series for value in values]
@@ -48,7 +48,7 @@ def _curve_plot(
     }
 
 
-def curves(result: Result) -> list[Plot]:
+def curves(result: Json) -> list[Plot]:
     stored = result["curves"]
 
     def named(
@@ -94,7 +94,7 @@ def _sector(segment: int) -> tuple[str, float, float]:
     return path, *point((outer + inner) / 2, (start + end) / 2)
 
 
-def bullseyes(result: Result) -> list[Plot]:
+def bullseyes(result: Json) -> list[Plot]:
     plots = []
     for key, (dark, bright) in BULLSEYES.items():
         sectors = []

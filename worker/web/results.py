@@ -11,11 +11,14 @@ import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from PIL import Image
 
-from db import chain, outbox, queries, reviews
+from db import chain
+from db.audit import queries
+from db.queue import outbox
+from db.results import reviews
 from db.tables import Prediction, Study
-from pipeline.model_folder import ModelError, ModelFolder
-from worker import overlays
-from worker.result import diagnosis_of, values_of
+from pipeline.networks.model_folder import ModelError, ModelFolder
+from worker.report import overlays
+from worker.report.result import from_json
 from worker.site import Site
 from worker.web import plots
 from worker.web.access import CurrentSite, Id, Viewer
@@ -55,6 +58,7 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
     if (prediction := predictions.get(job_id)) is None:
         return page(request, "job.html", **common)
     result = prediction["result"]
+    typed = from_json(result)
     return page(
         request,
         "result.html",
@@ -62,8 +66,8 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
         prediction=prediction,
         result=result,
         unmeasured=unmeasured,
-        values=values_of(result),
-        diagnosis=diagnosis_of(result),
+        values=typed.values,
+        diagnosis=typed.diagnosis,
         curves=plots.curves(result),
         bullseyes=plots.bullseyes(result),
         among_groups=partial(plots.among_groups, groups=_training_groups(site, prediction)),

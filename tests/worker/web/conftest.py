@@ -5,8 +5,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from db import users
-from worker.passwords import hash_password
 from worker.web.app import make_app
+from worker.web.passwords import hash_password
 
 PASSWORD = "a long enough password"
 

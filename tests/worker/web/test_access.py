@@ -6,8 +6,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from tests.support.bench import Bench
-from worker.demo import free_port
-from worker.dispatcher import heartbeat
+from worker.cli.demo import free_port
+from worker.service.dispatcher import heartbeat
 from worker.web import actions, health, lists, login, results
 from worker.web.app import make_app
 from worker.web.server import serving

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from db import jobs
+from db.queue import jobs
 from tests.support.bench import Bench
 from tests.support.installation import cinebeat, write_config
 

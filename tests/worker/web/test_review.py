@@ -9,8 +9,8 @@ import pytest
 
 from tests.support import forms, reports
 from tests.support.bench import Bench
-from worker.overlays import NAME, Overlays
-from worker.replay import replay
+from worker.audit.replay import replay
+from worker.report.overlays import NAME, Overlays
 from worker.web.results import stored_file
 
 

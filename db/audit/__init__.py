@@ -1,0 +1,1 @@
+"""What the worklist and the auditor ask, and the checks on what is stored."""

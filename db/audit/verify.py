@@ -1,0 +1,192 @@
+"""Checks the audit chain, and every row and file that it vouches for."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from db import chain
+from db.tables import (
+    ChainHead,
+    Document,
+    Event,
+    Instance,
+    Job,
+    MeasuredValue,
+    Output,
+    Prediction,
+    Review,
+    Study,
+)
+
+BATCH = 500
+
+
+@dataclass
+class _Told:
+    """What the chain says of the rows, gathered on one walk."""
+
+    identities: dict[int, str] = field(default_factory=dict)
+    erased: set[int] = field(default_factory=set)
+    current: dict[int, int] = field(default_factory=dict)
+    predictions: dict[int, Event] = field(default_factory=dict)
+    decisions: dict[int, str] = field(default_factory=dict)
+    reviews: dict[int, Event] = field(default_factory=dict)
+    outputs: dict[int, str] = field(default_factory=dict)
+    expired: set[str] = field(default_factory=set)
+
+    def note(self, event: Event) -> None:
+        details, study = event.details, event.study_id or 0
+        if event.kind == "identified":
+            self.identities[study] = details["identity"]
+        elif event.kind == "erased":
+            self.erased.add(study)
+        elif event.kind == "expired":
+            self.expired.update(details["used"])
+        elif event.kind in ("analysed", "refused", "corrected"):
+            self.predictions[details["prediction"]] = event
+            self.outputs[details["prediction"]] = details["outputs"]
+            if details["current"]:
+                self.current[study] = details["prediction"]
+        elif event.kind == "reviewed":
+            self.reviews[details["review"]] = event
+            self.decisions[details["prediction"]] = details["decision"]
+        elif event.kind == "reported":
+            self.outputs[details["job"]] = details["outputs"]
+
+
+def problems(
+    session: Session, file_problem: Callable[[str], str | None], saved_head: str | None = None
+) -> Iterator[str]:
+    """Each names its place. `file_problem` says what is wrong with the file that has this hash."""
+    told = _Told()
+    yield from _walk_chain(session, told, saved_head)
+    yield from _check_studies(session, told)
+    yield from _check_predictions(session, told)
+    yield from _check_reviews(session, told)
+    yield from _check_outputs(session, told, file_problem)
+    kept = select(Instance.id, Instance.study_id, Instance.sha256).where(
+        Instance.deleted_at.is_(None)
+    )
+    for number, study_id, sha256 in session.execute(kept.execution_options(yield_per=BATCH)):
+        if problem := file_problem(sha256):
+            yield f"instance {number} of study {study_id}: its file {sha256} {problem}"
+
+
+def _walk_chain(session: Session, told: _Told, saved_head: str | None) -> Iterator[str]:
+    length, previous = 0, ""
+    saved_seen = saved_head in (None, "0:")
+    for event in session.scalars(
+        select(Event).order_by(Event.id).execution_options(yield_per=BATCH)
+    ):
+        if event.id != length + 1:
+            last = f" to {event.id - 1}" if event.id - 1 > length + 1 else ""
+            yield f"event {length + 1}{last}: removed"
+        elif event.hash != chain.event_hash(previous, event):
+            yield f"event {event.id}: altered"
+        try:
+            told.note(event)
+        except (KeyError, TypeError):
+            yield f"event {event.id}: its details are not those of a {event.kind} event"
+        length, previous = event.id, event.hash
+        saved_seen = saved_seen or saved_head == f"{length}:{previous}"
+    head = session.scalar(select(ChainHead))
+    if head is None or (head.length, head.hash) != (length, previous):
+        yield f"event {length + 1}: removed, or the chain's head was altered"
+    if not saved_seen:
+        yield f"head {saved_head}: not in this chain, which has been cut short or rewritten"
+
+
+def _check_studies(session: Session, told: _Told) -> Iterator[str]:
+    unseen = set(told.identities)
+    for study in session.scalars(select(Study).execution_options(yield_per=BATCH)):
+        unseen.discard(study.id)
+        if study.erased != (study.id in told.erased):
+            yield f"study {study.id}: its erasure does not match the log"
+        elif not study.erased and told.identities.get(study.id) != chain.identity_digest(study):
+            yield f"study {study.id}: its identity was altered"
+    yield from (f"study {number}: removed" for number in sorted(unseen))
+
+
+def _check_predictions(session: Session, told: _Told) -> Iterator[str]:
+    unseen = dict(told.predictions)
+    query = (
+        select(Prediction, Document, Job, Study)
+        .join(Document)
+        .join(Job, Job.id == Prediction.id)
+        .join(Study, Study.id == Prediction.study_id)
+    )
+    for prediction, document, job, study in session.execute(
+        query.execution_options(yield_per=BATCH)
+    ):
+        place = f"prediction {prediction.id}"
+        if (event := unseen.pop(prediction.id, None)) is None:
+            yield f"{place}: no event records it"
+            continue
+        rows = select(MeasuredValue.key, MeasuredValue.value).where(
+            MeasuredValue.prediction_id == job.id
+        )
+        values = {key: value for key, value in session.execute(rows)}  # noqa: C416
+        try:
+            intact = event.details["digest"] == chain.prediction_digest(
+                job, prediction, document, values
+            )
+        except (KeyError, ValueError):
+            intact = False
+        if not intact:
+            yield f"{place}: altered since event {event.id}"
+        is_current = told.current.get(study.id) == prediction.id
+        status = (
+            ("refused" if prediction.refusal_code else "analysed") if is_current else "superseded"
+        )
+        state = is_current, status, told.decisions.get(prediction.id, "unreviewed")
+        if state != (prediction.is_current, job.status, prediction.review_state):
+            yield f"{place}: its status or review state does not match the log"
+        if study.id not in told.erased:
+            if event.details.get("series") != chain.erasable_digest(study, document.series):
+                yield f"{place}: its notes on the series were altered"
+            yield from _check_inputs(session, place, study, document, told)
+    yield from (f"prediction {n}: removed since event {e.id}" for n, e in sorted(unseen.items()))
+
+
+def _check_inputs(
+    session: Session, place: str, study: Study, document: Document, told: _Told
+) -> Iterator[str]:
+    kept = select(Instance.sha256).where(
+        Instance.study_id == study.id, Instance.deleted_at.is_(None)
+    )
+    if lost := set(document.inputs) - set(session.scalars(kept)) - told.expired:
+        yield f"{place}: {len(lost)} of its input images were removed"
+
+
+def _check_reviews(session: Session, told: _Told) -> Iterator[str]:
+    unseen = dict(told.reviews)
+    query = (
+        select(Review, Study)
+        .join(Prediction, Prediction.id == Review.prediction_id)
+        .join(Study, Study.id == Prediction.study_id)
+    )
+    for review, study in session.execute(query.execution_options(yield_per=BATCH)):
+        place = f"review {review.id} of prediction {review.prediction_id}"
+        if (event := unseen.pop(review.id, None)) is None:
+            yield f"{place}: no event records it"
+        elif event.details.get("digest") != chain.review_digest(review) or (
+            study.id not in told.erased
+            and event.details.get("comment") != chain.erasable_digest(study, review.comment)
+        ):
+            yield f"{place}: altered since event {event.id}"
+    yield from (f"review {n}: removed since event {e.id}" for n, e in sorted(unseen.items()))
+
+
+def _check_outputs(
+    session: Session, told: _Told, file_problem: Callable[[str], str | None]
+) -> Iterator[str]:
+    for job_id in sorted({*told.outputs, *session.scalars(select(Output.job_id).distinct())}):
+        outputs = session.scalars(select(Output).where(Output.job_id == job_id)).all()
+        if told.outputs.get(job_id) != chain.outputs_digest(outputs):
+            yield f"job {job_id}: the list of its outputs was altered"
+        job = session.get(Job, job_id)
+        for output in outputs if job and job.study_id not in told.erased else ():
+            if problem := file_problem(output.sha256):
+                yield f"prediction {output.prediction_id}: its file {output.name} {problem}"

@@ -1,0 +1,1 @@
+"""What is waiting: arriving studies, jobs and the outbox."""

@@ -1,0 +1,1 @@
+"""Predictions, and what reviewers did with them."""

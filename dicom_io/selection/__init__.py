@@ -1,0 +1,1 @@
+"""Groups frames into cines, and chooses those to measure."""

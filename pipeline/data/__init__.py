@@ -1,0 +1,1 @@
+"""NIfTI files, ACDC folders and the phantom."""

@@ -1,0 +1,1 @@
+"""Views, wall tracing and volumes."""

@@ -1,0 +1,38 @@
+"""The sizes and the extent of labels, which are `[..., row, column]`."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from pipeline.geometry.view import Framing, View
+from pipeline.types import MYOCARDIUM, RV
+
+Labels = NDArray[np.uint8]
+
+
+def areas(labels: Labels, code: int) -> NDArray[np.int64]:
+    """Pixels with this label in each image."""
+    images = (labels == code).reshape(-1, labels.shape[-2] * labels.shape[-1])
+    return np.array([np.count_nonzero(image) for image in images]).reshape(labels.shape[:-2])
+
+
+def label_box(labels: NDArray[np.uint8], margin: int = 0) -> tuple[slice, slice]:
+    """Rows and columns that hold every label. There must be one."""
+    covered = labels.reshape(-1, *labels.shape[-2:]).max(0) > 0
+    rows, columns = (
+        slice(max(part.start - margin, 0), part.stop + margin)
+        for part in ndimage.find_objects(covered.view(np.uint8))[0]
+    )
+    return rows, columns
+
+
+def frame_labels(
+    labels: NDArray[np.uint8], spacing_mm: tuple[float, float], framing: Framing
+) -> View:
+    """The view of the heart in a few phases of labels."""
+    lv, rv = (
+        torch.from_numpy(np.argwhere(mask)[:, -2:] * spacing_mm).float()
+        for mask in (labels >= MYOCARDIUM, labels == RV)
+    )
+    return framing.view(lv, rv)

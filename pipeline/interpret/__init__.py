@@ -1,0 +1,1 @@
+"""Features, the cascade, ranges and findings."""

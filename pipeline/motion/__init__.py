@@ -1,0 +1,1 @@
+"""Flow, strain and saliency."""

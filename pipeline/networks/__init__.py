@@ -1,0 +1,1 @@
+"""The U-Net, model folders, and what the networks are fed."""

@@ -1,0 +1,95 @@
+"""Trained models, loaded onto a device and ready to run."""
+
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from pipeline.geometry.view import Framing
+from pipeline.networks.model_folder import ModelError, ModelFolder
+from pipeline.networks.unet import Architecture, UNet
+
+CPU_BATCH_PIXELS = 110_000
+"""A batch whose activations stay in a CPU's cache."""
+CUDA_BATCH_PIXELS = 8_000_000
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto`, `cpu`, `cuda` or `cuda:N`."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ModelError(
+            f"The device {name!r} was asked for, and torch sees {torch.cuda.device_count()} CUDA "
+            'devices. Install the NVIDIA driver and a CUDA build of torch, or set device = "cpu".'
+        )
+    return device
+
+
+def fast_precision(device: torch.device) -> torch.dtype:
+    """Half precision only where the hardware has it: emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+
+
+def _tuples(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
+
+
+def load_unet(folder: ModelFolder, name: str) -> UNet:
+    unet = UNet(Architecture(**_tuples(folder.manifest["networks"][name])))
+    unet.load_state_dict(safetensors.torch.load(folder.read(f"{name}.safetensors")))
+    return unet
+
+
+def load_framing(folder: ModelFolder) -> Framing:
+    return Framing(**_tuples(folder.manifest["framing"]))
+
+
+class Network:
+    def __init__(self, unet: UNet, device: torch.device, dtype: torch.dtype) -> None:
+        unet.fold()
+        self.stride = unet.architecture.stride
+        self.unet = unet.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.dtype = dtype
+        self.batch_pixels = CUDA_BATCH_PIXELS if device.type == "cuda" else CPU_BATCH_PIXELS
+
+    def __call__(self, images: Tensor) -> Tensor:
+        """Run in batches, halving them for good if the device runs out of memory."""
+        while True:
+            batch = max(1, self.batch_pixels // images[0, 0].numel())
+            try:
+                return torch.cat([self.unet(part.to(self.dtype)) for part in images.split(batch)])
+            except torch.OutOfMemoryError:
+                if min(batch, len(images)) == 1:
+                    raise
+                self.batch_pixels = min(batch, len(images)) // 2 * images[0, 0].numel()
+
+
+class Models:
+    def __init__(
+        self, folder: ModelFolder | None = None, *, device: str = "auto", float32: bool = False
+    ) -> None:
+        self.folder = folder or ModelFolder()
+        self.device = choose_device(device)
+        self.dtype = torch.float32 if float32 else fast_precision(self.device)
+        self.framing = load_framing(self.folder)
+        self.locator_pixel_mm: float = self.folder.manifest["locator_pixel_mm"]
+        self.locator, self.segmenter, self.flow = (
+            Network(load_unet(self.folder, name), self.device, self.dtype)
+            for name in ("locator", "segmenter", "flow")
+        )
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        on_gpu = self.device.type == "cuda"
+        return {
+            "model": self.folder.id,
+            **self.folder.hashes,
+            "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
+            "precision": str(self.dtype).removeprefix("torch."),
+            "torch": str(torch.__version__),
+        }

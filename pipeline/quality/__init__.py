@@ -1,0 +1,1 @@
+"""What can be measured, and how sure each number is."""

@@ -1,0 +1,262 @@
+"""Decides what can be measured. Severe disease is not a failure, so every limit is generous."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.geometry.heart import FULL_CYCLE_PHASES, Heart
+from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML
+from pipeline.geometry.wall import RAYS, Floats
+from pipeline.quality.image_checks import check_images
+from pipeline.short_axis.locate import NO_HEART
+from pipeline.types import (
+    LV,
+    MIN_SLICES,
+    MYOCARDIUM,
+    RV,
+    SLICE_SPACING_RANGE_MM,
+    Cine,
+    Exam,
+    Flag,
+    Refusal,
+    check_size,
+)
+
+MAX_DOUBT = 0.16
+MIN_LEVEL_RANGE = 0.25
+MAX_ELONGATION = 1.75
+MIN_MOTION = 0.03
+BASE_IS_MISSING = ((0.68, -np.inf), (0.88, 0.13), (np.inf, 0.21))
+"""If the LV's length over its width is below the first, and the share of it that the segmenter
+reads as lying above the stack is over the second. A failing heart can be round and yet whole."""
+MAX_LAST_AREA = 0.6
+APICAL_LEVEL = 0.8
+STILL, BEATING = 0.03, 0.3
+"""The share of its cavity that a slice empties."""
+STRONG_BEAT, MAX_LAG_DEGREES = 0.15, 60
+HARMLESS_STEP = {LV: 0.1, RV: 0.22}
+WIDE_SPACING_MM = 12.0
+ADULT_YEARS = 18
+
+LOOK = "Check the images for artefacts, and measure by hand."
+
+
+def check_cine(cine: Cine) -> None:
+    phases, slices, rows, columns = cine.pixels.shape
+    check_size((phases, slices, rows, columns), cine.spacing_mm)
+    if phases < 2:
+        raise Refusal("too_few_phases", "There is one phase. Send a cine of the cardiac cycle.")
+    if slices < MIN_SLICES:
+        raise Refusal(
+            "too_few_slices",
+            f"The stack has {slices} slices and needs {MIN_SLICES}. Send it from base to apex.",
+        )
+    closest, widest = SLICE_SPACING_RANGE_MM
+    if not closest <= cine.slice_spacing_mm <= widest:
+        raise Refusal(
+            "bad_geometry",
+            f"Slices are {cine.slice_spacing_mm:.3g} mm apart; they must be {closest:g} to "
+            f"{widest:g} mm apart. Send a contiguous stack with its original headers.",
+        )
+
+
+def check_heart(heart: Heart) -> None:
+    """Refuse images that do not show a whole, beating LV in short axis."""
+    wall = heart.ed_wall
+    if len(wall.slices) < 2:
+        raise Refusal(*NO_HEART)
+    check_images(heart)
+    _check_section(heart)
+    _check_coverage(heart)
+    if _swing(heart) < MIN_MOTION:
+        raise Refusal(
+            "no_motion",
+            "The heart does not move between phases. Check the gating, and send a true cine.",
+        )
+
+
+def _swing(heart: Heart) -> float:
+    """How much of its cavity the LV moves. In a full cycle, jitter between phases is left out."""
+    cavity = heart.areas_mm2[LV]
+    moved = np.ptp(cavity, axis=0).sum()
+    if len(cavity) >= FULL_CYCLE_PHASES:
+        moved = np.abs(_beats(cavity).sum())
+    return float(moved / cavity.max(0).sum())
+
+
+def _beats(areas: Floats) -> NDArray[np.complex128]:
+    """Of each slice in `[phase, slice]`: its first harmonic, from trough to peak."""
+    return np.asarray(4 * np.fft.rfft(areas, axis=0)[1] / len(areas))
+
+
+def _check_section(heart: Heart) -> None:
+    wall, weights = heart.ed_wall, heart.areas_mm2[LV]
+    if heart.doubt is not None and heart.levels is not None:
+        doubt = np.average(np.nan_to_num(heart.doubt, nan=1), weights=weights)
+        # A look-alike, such as the stomach, is read as the same level in every slice.
+        levels = np.nan_to_num(heart.levels[heart.ed_phase, wall.slices], nan=0.5)
+        is_long = len(wall.slices) >= 7
+        if doubt > MAX_DOUBT or (is_long and np.ptp(levels) < MIN_LEVEL_RANGE):
+            raise Refusal(*NO_HEART)
+    widths = wall.outer_mm[:, : RAYS // 2] + wall.outer_mm[:, RAYS // 2 :]
+    elongation = float(np.median(widths.max(1) / widths.min(1)))
+    if elongation > MAX_ELONGATION:
+        raise Refusal(
+            "no_short_axis_cine",
+            f"The LV is {elongation:.1f} times as long as it is wide in these slices, so they are "
+            "not in short axis. Send the short-axis stack.",
+        )
+
+
+def _emptied(heart: Heart) -> Floats:
+    cavity = heart.areas_mm2[LV][:, heart.ed_wall.slices]
+    return np.asarray(1 - cavity[heart.es_phase] / cavity[heart.ed_phase])
+
+
+def _check_coverage(heart: Heart) -> None:
+    wall, cine = heart.ed_wall, heart.cine
+    cavity = heart.areas_mm2[LV][heart.ed_phase, wall.slices]
+    length_mm = np.gradient(cine.slice_positions_mm)[wall.slices].sum()
+    slenderness = length_mm / (2 * wall.outer_mm.mean(1).max())
+    levels = np.zeros(len(wall.slices))
+    if heart.levels is not None:
+        levels = np.nan_to_num(heart.levels[heart.ed_phase, wall.slices])
+    # A ventricle narrows toward the apex, so the last slice's area tells how much lies past it.
+    # It can end bluntly between two slices, if they are far apart or it has an aneurysm.
+    at_edge = wall.slices[-1] == cine.pixels.shape[1] - 1
+    emptied = _emptied(heart)
+    aneurysm = levels[-1] >= APICAL_LEVEL and emptied[-1] < STILL and emptied[1] > BEATING
+    may_be_blunt = aneurysm or cine.slice_spacing_mm > WIDE_SPACING_MM
+    last_area = cavity[-1] / cavity.max()
+    if last_area > MAX_LAST_AREA and (at_edge or not may_be_blunt):
+        raise Refusal(
+            "apex_missing",
+            f"The LV still has {last_area:.0%} of its widest area in the last slice that shows "
+            "it. Send the apical slices too.",
+        )
+    first_level = levels[:2].mean() - 1 / len(levels)
+    # A stub that narrows from its very first slice is an apex, whatever the segmenter reads.
+    stub = slenderness * cavity.mean() / cavity.max() < 0.5 and cavity[1:].max() < 0.9 * cavity[0]
+    if stub or any(slenderness < most and first_level > least for most, least in BASE_IS_MISSING):
+        raise Refusal(
+            "base_missing",
+            f"The stack shows {length_mm:.0f} mm of the LV and starts well below the valves. "
+            "Send the basal slices too.",
+        )
+
+
+def curve_jump(heart: Heart, code: int) -> float | None:
+    """The largest step of a full cycle, as a share of its peak, if no heart takes such a step."""
+    curve_ml, floor = heart.volume_ml(code), HARMLESS_STEP[code]
+    if len(curve_ml) < FULL_CYCLE_PHASES:
+        return None
+    step = np.abs(curve_ml - np.roll(curve_ml, 1)).max()
+    allowed = max(max(0.45, 7 / len(curve_ml)) * np.ptp(curve_ml), floor * curve_ml.max())
+    return float(step / curve_ml.max()) if step > allowed else None
+
+
+def _slice_out_of_step(heart: Heart) -> bool:
+    """Whether a basal or mid slice stands still, or beats against the others.
+
+    Stillness that goes on to the apex is an infarct or an aneurysm, and no fault.
+    """
+    emptied = _emptied(heart)
+    upper = emptied[: max(2, round(0.6 * len(emptied)))]
+    still = [i for i in range(1, len(upper)) if upper[i] < STILL]
+    alone = any(i + 1 == len(emptied) or np.median(emptied[i + 1 :]) > BEATING / 2 for i in still)
+    return bool(np.median(upper) > BEATING and (alone or upper[0] < -0.4))
+
+
+def _slice_out_of_phase(heart: Heart) -> bool:
+    """Whether a wide slice beats at another time than the rest, some of them nearer the apex.
+
+    An aneurysm bulges in systole too, but from the apex up.
+    """
+    cavity = heart.areas_mm2[LV][:, heart.ed_wall.slices[1:]]
+    if len(cavity) < FULL_CYCLE_PHASES:
+        return False
+    sizes = cavity.max(0)
+    wide = sizes >= 0.4 * sizes.max()
+    beats = _beats(cavity[:, wide])
+    lags = np.abs(np.angle(beats * beats.sum().conjugate(), deg=True))
+    strong = lags[np.abs(beats) > STRONG_BEAT * sizes[wide]]
+    past_late_slice = np.logical_or.accumulate(strong > MAX_LAG_DEGREES)
+    return bool((past_late_slice & (strong < MAX_LAG_DEGREES / 2)).any())
+
+
+def lv_faults(heart: Heart) -> list[Flag]:
+    """Reasons not to trust the LV's contours. Any one of them withholds every value."""
+    cavity, muscle = heart.volume_ml(LV), heart.volume_ml(MYOCARDIUM)
+    edv, esv = cavity[heart.ed_phase], cavity[heart.es_phase]
+    ed_g, es_g = MYOCARDIUM_G_PER_ML * muscle[[heart.ed_phase, heart.es_phase]]
+    faults = []
+    for name, wall in (("diastole", heart.ed_wall), ("systole", heart.es_wall)):
+        inner = wall.closed[1:-1].mean(1)
+        if not len(wall.slices) or (inner < 0.75).sum() > max(1, len(inner) / 3):
+            faults.append(("broken_ring", f"The myocardium is not a ring at end-{name}."))
+    if (np.diff(heart.ed_wall.slices[:-1]) > 1).any():
+        faults.append(("broken_ring", "The LV cavity is missing from a slice in its middle."))
+    if _touches_border(heart.labels[heart.ed_phase] >= MYOCARDIUM):
+        faults.append(("lv_cut_off", "The LV reaches the edge of the images."))
+    if not (15 <= edv <= 900 and 0.04 * edv <= esv < edv and 15 <= ed_g <= 650):
+        faults.append(("implausible_volumes", "The LV's volumes or mass are not a human heart's."))
+    if not 0.65 * ed_g <= es_g <= 1.55 * ed_g:
+        change = abs(es_g / max(ed_g, 1) - 1)
+        faults.append(("mass_not_conserved", f"The LV's mass changes by {change:.0%} in systole."))
+    if not heart.corrected and (jump := curve_jump(heart, LV)):
+        faults.append(
+            (
+                "volume_curve_jumps",
+                f"The LV's volume jumps by {jump:.0%} between two phases: the cine may cover part "
+                "of the cycle, or be out of order.",
+            )
+        )
+    if not heart.corrected and (_slice_out_of_step(heart) or _slice_out_of_phase(heart)):
+        faults.append(("slice_out_of_step", "One slice does not beat with the others."))
+    return [Flag(code, f"{cause} No values are given. {LOOK}") for code, cause in faults]
+
+
+def rv_faults(heart: Heart) -> list[Flag]:
+    curve = heart.volume_ml(RV)
+    edv, esv = curve[heart.ed_phase], curve[heart.es_phase]
+    if not (12 <= edv <= 800 and 0.08 * edv <= esv < edv):
+        cause = "The RV's volumes are not a human heart's."
+    elif not heart.corrected and (jump := curve_jump(heart, RV)):
+        cause = f"The RV's volume jumps by {jump:.0%} between two phases."
+    elif _touches_border(heart.labels[heart.ed_phase] == RV):
+        cause = "The RV reaches the edge of the images."
+    else:
+        return []
+    return [Flag("rv_implausible", f"{cause} No RV values and no pattern are given. {LOOK}")]
+
+
+def trusted_labels(heart: Heart) -> tuple[tuple[int, ...], list[Flag]]:
+    """The structures that may be measured, and the reasons against the others."""
+    if faults := lv_faults(heart):
+        return (), faults
+    faults = rv_faults(heart)
+    return (MYOCARDIUM, LV) if faults else (RV, MYOCARDIUM, LV), faults
+
+
+def _touches_border(mask: np.ndarray) -> bool:
+    return bool(mask[:, [0, -1]].sum() + mask[:, :, [0, -1]].sum() > 20)
+
+
+def reasons_against_diagnosis(exam: Exam) -> list[Flag]:
+    """The measurements stand, but the cascade never saw such a study."""
+    flags, cine = [], exam.short_axis
+    if cine.slice_spacing_mm > WIDE_SPACING_MM + 0.05:
+        flags.append(
+            Flag(
+                "wide_slice_spacing",
+                f"Slices are {cine.slice_spacing_mm:.1f} mm apart, so volumes are approximate and "
+                f"no pattern is suggested. Acquire them at most {WIDE_SPACING_MM:.0f} mm apart.",
+            )
+        )
+    age = exam.subject.age_years
+    if age is not None and age < ADULT_YEARS:
+        flags.append(
+            Flag(
+                "under_18", "No pattern is suggested, because the cascade learnt from adults only."
+            )
+        )
+    return flags

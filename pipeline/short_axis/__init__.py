@@ -1,0 +1,1 @@
+"""Locating, segmenting, the valve plane, ED and ES."""

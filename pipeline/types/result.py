@@ -1,0 +1,144 @@
+"""The result document: `result.json`, field for field. SQL stores the same.
+
+A field that is added gets a default, so that every stored result still opens.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+Numbers = Mapping[str, float | None]
+Curve = tuple[float, ...]
+GROUPS = ("lv", "rv", "body", "saliency")
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Something the reader should know, such as why a value is missing."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Term:
+    feature: str
+    value: float
+    coefficient: float
+    contribution: float
+    """`coefficient x value`: its part of the step's log-odds."""
+    push: float
+    """The same, counted from the mean training patient: its sign is the way it pushed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    label: str
+    terms: tuple[Term, ...]
+    intercept: float
+    probability: float
+    matched: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """A suggested pattern, not a finding. Without a label, a flag says why."""
+
+    label: str | None = None
+    steps: tuple[Step, ...] = ()
+    runner_up: str | None = None
+    """Set only when the call was close."""
+    indexed: bool = False
+    """Whether the volumes in the steps are per square metre of body surface."""
+    wording: str = ""
+    scope: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """A measurement past a published threshold, whatever the cascade suggests."""
+
+    code: str
+    message: str
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesNote:
+    """Why a series was used or passed over."""
+
+    uid: str
+    number: int | None
+    description: str
+    used: bool
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """How the heart lies in the cine. Phases and slices count from 0."""
+
+    slices: int
+    phases: int
+    ed_phase: int
+    es_phase: int
+    base_first: bool
+    clockwise: bool | None
+    """Whether the anterior wall follows the septum clockwise in the images, if that is known."""
+    trusted_labels: tuple[int, ...]
+    """The structures whose contours passed the quality checks: 1 RV, 2 myocardium, 3 LV."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Document:
+    format: Literal[1] = 1
+    notice: str
+    status: str
+    refusal: Flag | None
+    flags: tuple[Flag, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    cine: object
+    lv: Numbers
+    rv: Numbers
+    body: Numbers
+    saliency: Numbers
+    segments: Mapping[str, tuple[float | None, ...]]
+    """For each segmental measurement, the 16 AHA segments."""
+    curves: Mapping[str, Curve | tuple[Curve, ...]] = field(default_factory=dict)
+    """Series whose last axis is the phase."""
+    features: Numbers
+    diagnosis: Diagnosis
+    provenance: Mapping[str, str]
+    """Which software and models ran, on which device, at which precision."""
+    series: tuple[SeriesNote, ...] = ()
+    timings_s: Mapping[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def values(self) -> Numbers:
+        """Every measurement under its full name, such as `lv_ef_percent`."""
+        groups = ((group, getattr(self, group)) for group in GROUPS)
+        return {f"{group}_{name}": v for group, numbers in groups for name, v in numbers.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysed(_Document):
+    """A study that was measured. A value that cannot be trusted is null, and a flag says why."""
+
+    status: Literal["analysed"] = "analysed"
+    refusal: None = None
+    cine: Layout
+
+
+@dataclass(frozen=True, kw_only=True)
+class Refused(_Document):
+    """A study that could not be measured. Every value is null."""
+
+    status: Literal["refused"] = "refused"
+    refusal: Flag
+    cine: Mapping[str, None] = field(
+        default_factory=lambda: dict.fromkeys(("slices", "phases", "ed_phase", "es_phase"))
+    )
+
+
+Result = Analysed | Refused

@@ -1,0 +1,112 @@
+"""The shipped networks on a heart whose geometry is known. These check geometry, not accuracy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from pipeline.data.phantom import Phantom
+from pipeline.geometry.heart import reversed_stack
+from pipeline.motion.tracking import track, tracked_slices
+from pipeline.short_axis.outline import outline
+from pipeline.stopwatch import Stopwatch
+from pipeline.types import LV
+from tests.support.studies import SMALL, analyse_cine
+
+HEARTS = {
+    "usual": Phantom(phases=2),
+    "dilated": Phantom(phases=2, slices=11, radius_mm=33, length_mm=90, contraction=0.25, seed=1),
+    "thick": Phantom(phases=2, radius_mm=24, wall_mm=12, contraction=0.65, pixel_mm=1.3, seed=2),
+}
+
+
+@pytest.fixture(scope="module", params=HEARTS)
+def measured(request, models):
+    return HEARTS[request.param], analyse_cine(HEARTS[request.param].cine(), models)
+
+
+def mid_wall_radii(phantom, slices):
+    depths = phantom.depths_mm[slices]
+    ed = np.array([phantom.cavity_radius_mm(depth) + phantom.wall_mm / 2 for depth in depths])
+    es = [phantom.moved_radius_mm(r, d, phantom.es_phase) for r, d in zip(ed, depths, strict=True)]
+    return ed, np.array(es)
+
+
+def test_the_formula_for_the_volume_agrees_with_the_drawn_cavity():
+    phantom = Phantom(slices=42, slice_spacing_mm=2, pixel_mm=1)
+    for phase in (0, phantom.es_phase):
+        drawn_ml = (phantom.labels(phase) == LV).sum() * 2 / 1000
+        assert drawn_ml == pytest.approx(phantom.lv_volume_ml(phase), rel=0.01)
+
+
+def test_volume_and_ejection_fraction(measured):
+    phantom, analysis = measured
+    assert analysis.result.values["lv_edv_ml"] == pytest.approx(phantom.edv_ml, rel=0.1)
+    assert analysis.result.values["lv_ef_percent"] == pytest.approx(phantom.ef_percent, abs=5)
+
+
+def test_wall_thickness(measured):
+    phantom, analysis = measured
+    assert analysis.result.segments["thickness_mm"][:12] == pytest.approx(
+        [phantom.wall_mm] * 12, abs=1
+    )
+    assert np.mean(analysis.result.segments["thickness_mm"]) == pytest.approx(
+        phantom.wall_mm, abs=1
+    )
+    assert analysis.result.values["lv_max_wall_mm"] == pytest.approx(phantom.wall_mm, abs=1.5)
+
+
+def test_peak_circumferential_strain(measured):
+    phantom, analysis = measured
+    ed, es = mid_wall_radii(phantom, sorted(analysis.wall_paths))
+    strain = analysis.result.values["lv_circumferential_strain_percent"]
+    assert strain == pytest.approx(100 * (es.sum() / ed.sum() - 1), abs=3)
+
+
+def test_the_flow_follows_the_known_motion(models):
+    phantom = HEARTS["usual"]
+    with torch.inference_mode():
+        heart = outline(phantom.cine(), models, Stopwatch())
+        slices = tracked_slices(heart)
+        offsets = track(heart, slices, models).middle_mm - phantom.centre_mm
+    ed, es = mid_wall_radii(phantom, slices)
+    true = offsets[0] * (es / ed)[:, None, None]
+    assert np.linalg.norm(true - offsets[0], axis=-1).mean() > 6
+    assert np.linalg.norm(offsets[1] - true, axis=-1).mean() < 1.5
+
+
+def test_the_phases_the_atria_and_the_curve(analysis):
+    assert (analysis.ed_phase, analysis.es_phase) == (0, SMALL.es_phase)
+    assert not analysis.labels[:, 0].any()
+    true = [SMALL.lv_volume_ml(phase) for phase in range(SMALL.phases)]
+    assert analysis.result.curves["lv_volume_ml"] == pytest.approx(true, abs=0.1 * SMALL.edv_ml)
+    assert analysis.result.flags == ()
+
+
+def turned(cine, transposed, flipped):
+    pixels, axes = cine.pixels, cine.orientation
+    if flipped:
+        pixels, axes = pixels[:, :, ::-1], axes * [[1], [-1], [1]]
+    if transposed:
+        pixels, axes = pixels.swapaxes(2, 3), axes[[0, 2, 1]]
+    return replace(cine, pixels=pixels, orientation=axes)
+
+
+@pytest.mark.parametrize("apex_first", [False, True])
+@pytest.mark.parametrize("quarter_turns", [0, 1, 2, 3])
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize(("angle", "segment"), [(150, 12), (-90, 10)])
+def test_a_still_wall_shows_in_its_aha_segment(
+    angle, segment, mirrored, quarter_turns, apex_first, models
+):
+    cine = turned(replace(SMALL, phases=2, still_angle=angle).cine(), False, mirrored)
+    for _ in range(quarter_turns):
+        cine = turned(cine, True, True)
+    segments = analyse_cine(reversed_stack(cine) if apex_first else cine, models).result.segments
+    assert 7 + np.argmin(segments["thickening_percent"][6:12]) == segment
+    assert 7 + np.argmin(segments["radial_strain_percent"][6:12]) == segment
+
+
+def test_an_even_wall_of_usual_size_and_strength_matches_no_pattern(analysis):
+    assert (analysis.result.diagnosis.label, analysis.result.diagnosis.runner_up) == ("NOR", None)

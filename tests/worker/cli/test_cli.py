@@ -1,0 +1,183 @@
+"""The public contract, through the command itself."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import nibabel
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.evaluation.metrics import dice
+from pipeline.types import LV
+from tests.support.installation import cinebeat, write_config
+from tests.support.studies import SMALL
+from worker.audit import export
+from worker.cli.demo import free_port
+from worker.ingest.archive import import_files
+
+
+@pytest.fixture
+def run(bench, tmp_path):
+    settings = bench.site.settings
+    destinations = [
+        d.model_dump(include={"ae_title", "host", "port"}) for d in settings.destinations
+    ]
+    config = write_config(
+        tmp_path / "c.toml",
+        data_dir=settings.data_dir,
+        destinations=destinations,
+        listener={"min_free_mb": 1},
+    )
+    return lambda *arguments, **options: cinebeat(*arguments, "--config", config, **options)
+
+
+def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, scan, tmp_path):
+    patient = tmp_path / "patient101"
+    patient.mkdir()
+    pair = nibabel.Nifti1Image(cine.pixels[[SMALL.es_phase, 0], ::-1].T, np.eye(4))
+    pair.header.set_zooms((1.8, 1.8, 10, 1))
+    nibabel.save(pair, patient / "patient101_4d.nii.gz")
+    nibabel.save(pair, tmp_path / "pair.nii")
+    (patient / "Info.cfg").write_bytes(
+        b"\xef\xbb\xbfHeight: 175,0\r\nWeight: 72\r\nED: 1\r\nGroup: HCM\r\n"
+    )
+    (tmp_path / "cut.nii.gz").write_bytes((patient / "patient101_4d.nii.gz").read_bytes()[:9000])
+    scan.write(tmp_path / "dicom" / "deep")
+    out = tmp_path / "out"
+    (out / "cut.nii.gz").mkdir(parents=True)
+    (out / "cut.nii.gz" / "labels.nii.gz").touch()
+    names = ["dicom", "patient101", "pair.nii", "cut.nii.gz"]
+    done = cinebeat("analyze", *(tmp_path / name for name in names), "--out", out, "--pdf")
+    assert done.returncode == 3, done.stderr
+    dicom, acdc, single, cut = (
+        json.loads((out / name / "result.json").read_text()) for name in names
+    )
+    assert dicom["lv"]["ef_percent"] == pytest.approx(analysis.values["lv_ef_percent"], abs=0.2)
+    assert acdc["lv"]["edv_ml_m2"] == pytest.approx(dicom["lv"]["edv_ml_m2"], rel=0.01)
+    assert (acdc["cine"]["ed_phase"], acdc["cine"]["es_phase"], single["lv"]["edv_ml_m2"]) == (
+        1,
+        0,
+        None,
+    )
+    assert (cut["status"], cut["refusal"]["code"], cut["lv"]["ef_percent"]) == (
+        "refused",
+        "unreadable_image",
+        None,
+    )
+    assert [path.name for path in (out / "cut.nii.gz").iterdir()] == ["result.json"]
+    assert len(list((out / "dicom").glob("*.dcm"))) == 6
+    assert (out / "dicom" / "report.pdf").read_bytes().startswith(b"%PDF")
+    labels = nibabel.load(out / "pair.nii" / "labels.nii.gz")
+    assert (labels.shape, labels.header.get_zooms()) == (pair.shape, pair.header.get_zooms())
+    assert dice(np.asarray(labels.dataobj).T[1, ::-1] == LV, analysis.labels[0] == LV) > 0.98
+
+
+def test_two_paths_with_one_name_are_bad_usage(tmp_path):
+    for parent in "ab":
+        (tmp_path / parent / "study").mkdir(parents=True)
+    assert (
+        cinebeat(
+            "analyze", tmp_path / "a/study", tmp_path / "b/study", "--out", tmp_path / "o"
+        ).returncode
+        == 2
+    )
+
+
+def test_help_and_the_services_parent_do_not_import_torch():
+    modules = "worker.cli.main, worker.service, worker.web.server, worker.work, worker.doctor"
+    code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_an_archive_is_imported_audited_and_erased(run, bench, scan, pacs, tmp_path):
+    archive = scan.update(PatientName="=cmd|'\x1b[2J", PatientID="P7").write(tmp_path / "archive")
+    (archive / "notes.txt").write_text("not an image")
+    assert "80 imported, 1 not DICOM images" in run("import", archive).stdout
+    bench.process([])
+    assert pacs.received == []
+    (entry,) = json.loads(run("audit", "list", "--json", "--range", "lv_ef_percent:45:").stdout)
+    assert (entry["id"], entry["status"], entry["study_uid"]) == (
+        1,
+        "analysed",
+        scan.images[0].StudyInstanceUID,
+    )
+    (line,) = csv.DictReader(io.StringIO(run("audit", "list", "--csv", "--patient", "P7").stdout))
+    assert (line["patient_name"][:5], line["label"]) == ("'=cmd", entry["label"])
+    shown = run("audit", "show", 1).stdout
+    assert all(
+        text in shown for text in (entry["model"], "the short-axis cine", "RVA:", "received")
+    )
+    assert "\x1b" not in shown
+    assert "6 object(s)" in run("resend", 1).stdout
+    assert "PACS" in run("outbox").stdout
+    assert "0 studies" in run("reanalyze").stdout
+    assert json.loads(run("audit", "stats", "--json").stdout)[0]["studies"] == 1
+    assert run("erase", "P7", "--yes").returncode == 0
+    assert run("audit", "verify").returncode == 0
+    bench.sql("UPDATE measurements SET value = 1 WHERE key = 'lv_ef_percent'")
+    failed = run("audit", "verify")
+    assert (failed.returncode, failed.stdout.split(":")[0]) == (1, "prediction 1")
+
+
+def test_an_interrupted_import_resumes(bench, scan, tmp_path):
+    files = sorted(scan.write(tmp_path / "archive").iterdir())[:10]
+    steps = iter(range(4))
+    with pytest.raises(StopIteration):
+        import_files(bench.site, files, {"deliver": False}, "shell", lambda: next(steps))
+    counts = import_files(bench.site, files, {"deliver": False}, "shell", lambda: None)
+    assert counts == {"imported before": 5, "imported": 5}
+    assert bench.sql("SELECT count(*) FROM instances") == [(10,)]
+
+
+def test_users_have_no_default_and_no_short_password(run):
+    assert run("users", "list").stdout.split() == ["Name", "Role", "Enabled"]
+    add = "users", "add", "r.one", "--role", "reviewer", "--password-stdin"
+    assert run(*add, input="short\n").returncode == 2
+    assert run(*add, input="long enough to pass\n").returncode == 0
+    assert run("users", "disable", "r.one").returncode == 0
+    assert run("users", "list").stdout.split()[3:] == ["r.one", "reviewer", "no"]
+
+
+def test_doctor_says_how_to_mend_each_fault_and_shows_no_password(pacs, tmp_path):
+    config = write_config(
+        tmp_path / "c.toml",
+        data_dir=tmp_path / "data",
+        database_url=f"postgresql+psycopg://u:hunter2@127.0.0.1:{free_port()}/d",
+        broker_url=f"redis://:hunter2@127.0.0.1:{free_port()}",
+        destinations=[
+            pacs.destination,
+            pacs.destination | {"ae_title": "GONE", "port": free_port()},
+        ],
+        listener={"min_free_mb": 1},
+    )
+    done = cinebeat("doctor", "--config", config)
+    failed = [line.split(":")[0] for line in done.stdout.splitlines() if not line.startswith("ok")]
+    assert (done.returncode, failed) == (
+        1,
+        ["FAIL database", "FAIL broker", "FAIL destination GONE"],
+    )
+    assert "Start Redis" in done.stdout
+    assert "hunter2" not in done.stdout + done.stderr
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
+def test_asking_for_cuda_where_there_is_none_fails_at_start_up(tmp_path):
+    config = write_config(
+        tmp_path / "c.toml", data_dir=tmp_path / "data", worker={"device": "cuda"}
+    )
+    done = cinebeat("work", "--config", config, timeout=120)
+    assert (done.returncode, "0 CUDA devices" in done.stderr) == (1, True)
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0")), st.sampled_from("=+-@\t"))
+def test_no_text_becomes_a_formula_or_a_second_cell(text, start):
+    lines = export.csv_lines(["a", "b"], [{"a": start + text, "b": -1.5}])
+    assert list(csv.reader(io.StringIO("".join(lines), newline="")))[1:] == [
+        [f"'{start}{text}", "-1.5"]
+    ]

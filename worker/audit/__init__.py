@@ -1,0 +1,1 @@
+"""Replay, verification, search and export."""

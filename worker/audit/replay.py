@@ -1,0 +1,73 @@
+"""`cinebeat audit replay`: makes a prediction again from what was stored, and compares."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from db import chain
+from db.database import Conflict
+from db.tables import Document, Job, Prediction, Study
+from pipeline.networks.model_folder import ModelError, ModelFolder
+from worker import steps
+from worker.compute import load_models
+from worker.jobs.recipe import recipe_of
+from worker.report.result import from_json, to_json
+from worker.settings import Report
+from worker.site import Site
+
+NOT_COMPARED = ("timings_s", "series", "provenance")
+TOLERANCE = 1e-4
+"""For unrounded numbers, whose last bits depend on the processor and the thread count."""
+
+
+def differences(stored: Any, replayed: Any, place: str = "") -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(replayed, dict):
+        for key in dict.fromkeys([*stored, *replayed]):
+            if place or key not in NOT_COMPARED:
+                yield from differences(stored.get(key), replayed.get(key), f"{place}.{key}")
+    elif isinstance(stored, list) and isinstance(replayed, list) and len(stored) == len(replayed):
+        for index, pair in enumerate(zip(stored, replayed, strict=True)):
+            yield from differences(*pair, place=f"{place}[{index}]")
+    elif stored != replayed and not (
+        isinstance(stored, float)
+        and isinstance(replayed, float)
+        and math.isclose(stored, replayed, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    ):
+        yield f"{place.lstrip('.')}: stored {stored!r}, now {replayed!r}"
+
+
+def replay(site: Site, prediction_id: int, actor: str) -> tuple[list[str], list[str]]:
+    """How the results differ, and how the software or device does. `Conflict` if it cannot run."""
+    with site.database.read() as session:
+        prediction = session.get(Prediction, prediction_id)
+        if prediction is None:
+            raise Conflict(f"There is no prediction {prediction_id}.")
+        if session.get_one(Study, prediction.study_id).erased:
+            raise Conflict("The images of this prediction have been erased.")
+        document = session.get_one(Document, prediction_id)
+        recipe = recipe_of(session, session.get_one(Job, prediction_id))
+    needed = [*recipe.inputs, *filter(None, [recipe.base_overlays])]
+    if problems := [f"{sha} {problem}" for sha in needed if (problem := site.store.problem(sha))]:
+        raise Conflict(f"{len(problems)} input file(s) cannot be used: {'; '.join(problems[:5])}.")
+    try:
+        folder = ModelFolder(site.store.model_path(prediction.model))
+        folder.verify()
+    except ModelError as error:
+        raise Conflict(f"Model {prediction.model} is missing or damaged: {error}") from error
+    models, report = load_models(site.settings, folder), Report(**document.settings)
+    reading = recipe.read(site.store)
+    analysis = steps.analyse(reading, models, report, recipe.correction(reading, site.store))
+    result = to_json(steps.write(reading, analysis, models, report)[0])
+    found = list(differences(to_json(from_json(document.result)), result))
+    with site.database.write() as session:
+        chain.append(
+            session,
+            "replayed",
+            actor,
+            prediction.study_id,
+            prediction=prediction_id,
+            differences=len(found),
+        )
+    return found, list(
+        differences(document.result["provenance"], result["provenance"], "provenance")
+    )

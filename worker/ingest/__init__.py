@@ -1,0 +1,1 @@
+"""How images come in: from the listener, an archive or a folder."""

@@ -1,0 +1,49 @@
+"""`cinebeat import`: an archive of DICOM files in, behind the live studies."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from db.chain import digest
+from dicom_io.network.storing import Status
+from dicom_io.reading.files import looks_like_dicom
+from worker.ingest.intake import Intake
+from worker.site import Site
+
+
+def import_files(
+    site: Site, files: list[Path], request: dict[str, Any], actor: str, advance: Callable[[], None]
+) -> Counter[str]:
+    """A journal of the files that are done lets an interrupted import skip them unread."""
+    journal_path = site.store.root / f"import-{digest(os.path.commonpath(files))[:16]}.journal"
+    done = set(journal_path.read_text().split()) if journal_path.exists() else set()
+    counts: Counter[str] = Counter()
+    with journal_path.open("a", buffering=1) as journal:
+        for path in files:
+            stat = path.stat()
+            mark = digest(str(path), stat.st_size, stat.st_mtime_ns)[:24]
+            if mark in done:
+                counts["imported before"] += 1
+            else:
+                counts[_import_file(site, path, request, actor)] += 1
+                print(mark, file=journal)
+            advance()
+    journal_path.unlink()
+    return counts
+
+
+def _import_file(site: Site, path: Path, request: dict[str, Any], actor: str) -> str:
+    try:
+        if path.name.upper() == "DICOMDIR" or not looks_like_dicom(path):
+            return "not DICOM images"
+        if path.stat().st_size > site.settings.listener.max_object_mb * 1e6:
+            return "too large"
+        data = path.read_bytes()
+    except OSError:
+        return "unreadable"
+    status = Intake(site).take(data, actor, request)
+    if status is Status.OUT_OF_RESOURCES:
+        raise OSError("the disk is nearly full or the database is away; run it again to resume")
+    return "imported" if status is Status.SUCCESS else "unreadable"

@@ -1,0 +1,93 @@
+"""Takes in DICOM files, from the listener or from an archive."""
+
+import logging
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from db.queue.arrivals import Arrival, record_instance, record_usual
+from dicom_io.network.storing import Status
+from dicom_io.reading.files import is_own, read_identity, read_start
+from dicom_io.reading.header import DAMAGED
+from worker.site import Site
+from worker.store import Staged
+
+log = logging.getLogger(__name__)
+
+NAMING = ("SOPInstanceUID", "StudyInstanceUID", "PatientID")
+"""Any bytes parse as some dataset. One with none of these is not DICOM."""
+
+
+@dataclass
+class _Batch:
+    files: dict[Arrival, Staged] = field(default_factory=dict)
+    recorded: Future[set[Arrival]] = field(default_factory=Future)
+
+
+class Intake:
+    """Files that arrive during one commit share the next, so senders do not queue for the disk."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._batch = _Batch()
+        self._joining, self._committing = threading.Lock(), threading.Lock()
+
+    def take(self, data: bytes, sender: str, request: dict[str, Any] | None = None) -> Status:
+        """Succeeds only once both the file and its row would survive a power cut."""
+        site = self._site
+        try:
+            if site.store.free_bytes() - len(data) < site.settings.listener.min_free_mb * 1e6:
+                log.error("refused an instance: the disk has less than listener.min_free_mb left")
+                return Status.OUT_OF_RESOURCES
+            return self._keep(data, sender, request or {})
+        except (OSError, SQLAlchemyError):
+            log.exception("could not keep an instance")
+            return Status.OUT_OF_RESOURCES
+
+    def _keep(self, data: bytes, sender: str, request: dict[str, Any]) -> Status:
+        with self._site.store.stage(data) as file:
+            try:
+                header = read_start(data, file.path)
+            except DAMAGED:
+                header = None
+            if header is None or not any(map(header.text, NAMING)):
+                log.warning("refused an instance whose header cannot be parsed")
+                return Status.CANNOT_UNDERSTAND
+            if is_own(header):
+                return Status.SUCCESS
+            arrival = Arrival(
+                identity=vars(read_identity(header)),
+                sha256=file.sha256,
+                sop_uid=header.uid("SOPInstanceUID"),
+                size=len(data),
+                sender=sender,
+            )
+            if request or not self._record_with_others(arrival, file):
+                with self._site.database.write() as session:
+                    record_instance(session, arrival, request)
+                    self._site.store.admit(file)
+        return Status.SUCCESS
+
+    def _record_with_others(self, arrival: Arrival, file: Staged) -> bool:
+        with self._joining:
+            batch = self._batch
+            leads = not batch.files
+            batch.files[arrival] = file
+        if leads:
+            with self._committing:
+                with self._joining:
+                    self._batch = _Batch()
+                try:
+                    batch.recorded.set_result(self._commit(batch.files))
+                except Exception as error:
+                    batch.recorded.set_exception(error)
+        return arrival in batch.recorded.result()
+
+    def _commit(self, files: dict[Arrival, Staged]) -> set[Arrival]:
+        with self._site.database.write() as session:
+            recorded = record_usual(session, files)
+            self._site.store.admit(*(files[arrival] for arrival in recorded))
+        return recorded

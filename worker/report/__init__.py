@@ -1,0 +1,1 @@
+"""What a result is shown as. Drawn with Pillow: matplotlib would take longer than the analysis."""

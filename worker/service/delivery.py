@@ -1,0 +1,94 @@
+"""Empties the outbox toward one destination. Each has its own courier, so none waits."""
+
+import logging
+from datetime import timedelta
+
+from db.queue import outbox
+from dicom_io.network.send import Connection, Peer, Rejected, Unreachable, connect, result_contexts
+from dicom_io.network.sockets import client_context
+from worker.logs import safe_text
+from worker.settings import Destination, Settings
+from worker.site import Site
+from worker.ticker import Ticker
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.125
+
+
+def peer_of(destination: Destination, settings: Settings) -> Peer:
+    tls = destination.tls
+    return Peer(
+        ae_title=destination.ae_title,
+        host=destination.host,
+        port=destination.port,
+        calling_ae_title=settings.listener.ae_title,
+        timeout_seconds=destination.timeout_seconds,
+        tls=client_context(tls.ca, tls.certificate, tls.key) if tls else None,
+    )
+
+
+class Courier:
+    def __init__(self, site: Site, destination: Destination) -> None:
+        self._site, self._database = site, site.database
+        self._peer = peer_of(destination, site.settings)
+        self._lease = timedelta(seconds=site.settings.worker.lease_seconds)
+        self._glance = site.database.glance(outbox.first_due(destination.ae_title))
+
+    def deliver_one_study(self) -> bool:
+        """True if it sent anything."""
+        name, (overdue,) = self._peer.ae_title, self._glance()
+        if overdue is None or overdue < timedelta(0):
+            return False
+        with self._database.read() as session:
+            study_id = outbox.next_study(session, name)
+        if study_id is None:
+            return False
+        with self._database.write() as session:
+            parcels = outbox.take(session, name, study_id, self._lease)
+        if not parcels:
+            return False
+
+        def renew() -> None:
+            with self._database.write() as session:
+                outbox.renew(session, parcels, self._lease)
+
+        with Ticker("delivery lease", self._lease.total_seconds() / 4, renew, wait_first=True):
+            errors = self._send(parcels)
+        with self._database.write() as session:
+            outbox.settle(session, errors)
+        sent, place = list(errors.values()).count(None), {"study": study_id, "destination": name}
+        if error := next(filter(None, errors.values()), None):
+            log.warning("could not deliver", extra={**place, "error": error})
+        if sent:
+            log.info("delivered", extra={**place, "count": sent})
+        return sent > 0
+
+    def _send(self, parcels: list[outbox.Parcel]) -> dict[outbox.Parcel, str | None]:
+        errors: dict[outbox.Parcel, str | None] = {}
+        waiting = list(parcels)
+        while waiting:
+            connected = False
+            try:
+                with connect(self._peer, result_contexts(p.sop_class for p in waiting)) as peer:
+                    connected = True
+                    while waiting:
+                        errors[waiting[0]] = self._send_one(peer, waiting[0])
+                        waiting.pop(0)
+            except Unreachable as error:
+                # A peer may abort on one class of object, so the rest get a new association.
+                failed, waiting = (waiting[:1], waiting[1:]) if connected else (waiting, [])
+                errors |= dict.fromkeys(failed, f"{self._peer.ae_title}: {error}")
+        return errors
+
+    def _send_one(self, connection: Connection, parcel: outbox.Parcel) -> str | None:
+        with self._database.read() as session:
+            if not outbox.is_wanted(session, parcel):
+                return "superseded before it was sent"
+        try:
+            connection.store(self._site.store.path(parcel.sha256))
+        except Rejected as error:
+            return f"{self._peer.ae_title}: {error}"
+        except OSError as error:
+            return safe_text(error)
+        return None

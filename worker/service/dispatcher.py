@@ -1,0 +1,91 @@
+"""Turns quiet studies into jobs, and wakes workers. Any number of dispatchers may run."""
+
+import logging
+import os
+import socket
+import time
+from datetime import timedelta
+from functools import cache
+
+from db import chain
+from db.queue import jobs, studies, vitals
+from db.results import predictions
+from worker.service.broker import TASK, make_app
+from worker.site import Site
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.25
+PATROL_SECONDS = 2.0
+HOUSEKEEPING_SECONDS = 3600
+DAY_SECONDS = 86400
+LOST = "The worker died, or did not renew its lease."
+
+
+def heartbeat(site: Site, role: str) -> None:
+    with site.database.write() as session:
+        vitals.beat(session, f"{role} {socket.gethostname()} {os.getpid()}", role)
+
+
+class Dispatcher:
+    def __init__(self, site: Site) -> None:
+        self._site, self._database = site, site.database
+        self._app = make_app(site.settings)
+        self._quiet = timedelta(seconds=site.settings.listener.quiet_seconds)
+        self._window = 2
+        self._glance = cache(lambda window: site.database.glance(*jobs.first_due(window)))
+        self._head_logged: float | None = None
+
+    def dispatch(self) -> timedelta | None:
+        """Returns how long it is until something falls due, if nothing has."""
+        ages = zip(self._glance(self._window)(), (self._quiet, timedelta(0)), strict=True)
+        left = min((wait - age for age, wait in ages if age is not None), default=timedelta.max)
+        if left > timedelta(0):
+            return left
+        with self._database.read() as session:
+            quiet = jobs.quiet_studies(session, self._quiet)
+        for study_id in quiet:
+            with self._database.write() as session:
+                jobs.enqueue_quiet_study(session, study_id, self._quiet)
+        with self._database.write() as session:
+            job_ids = jobs.take_for_publishing(session, self._window)
+        for job_id in job_ids:
+            self._app.send_task(TASK, [job_id])
+        return None
+
+    def patrol(self) -> None:
+        """Take jobs back from dead workers, and report refusals that nothing has mended."""
+        patience = timedelta(seconds=self._site.settings.report.refusal_after_seconds)
+        with self._database.read() as session:
+            self._window = vitals.alive(session, "worker") + 1
+            expired = jobs.expired_leases(session)
+            refusals = predictions.unreported_refusals(session, patience)
+        for lease in expired:
+            log.warning("a lease ran out", extra={"job": lease.job_id})
+            with self._database.write() as session:
+                jobs.release(session, lease, LOST, only_if_expired=True)
+        for prediction_id in refusals:
+            with self._database.write() as session:
+                predictions.enqueue_notice(session, prediction_id, patience)
+
+    def keep_house(self) -> bool:
+        """True while there may be more images to expire."""
+        retention = self._site.settings.retention
+        with self._database.write() as session:
+            expired = studies.expire_one_study(
+                session,
+                self._site.store.unlink,
+                unused=timedelta(days=retention.unused_days),
+                used=timedelta(days=retention.used_days) if retention.used_days else None,
+            )
+        if expired:
+            log.info("expired images", extra={"count": expired})
+            return True
+        self._site.store.sweep()
+        with self._database.write() as session:
+            vitals.forget_silent(session)
+            head = chain.head(session)
+        if self._head_logged is None or time.monotonic() - self._head_logged >= DAY_SECONDS:
+            log.info("the head of the audit chain", extra={"head": head})
+            self._head_logged = time.monotonic()
+        return False

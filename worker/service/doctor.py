@@ -1,0 +1,94 @@
+"""`cinebeat doctor`: checks each thing that the service needs, and says how to mend it."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from kombu.exceptions import OperationalError as BrokerError
+from sqlalchemy.exc import SQLAlchemyError
+
+from db.queue import vitals
+from dicom_io.network.send import Unreachable, echo
+from pipeline.networks.model_folder import ModelError, ModelFolder
+from worker.logs import safe_text
+from worker.service.broker import make_app
+from worker.service.delivery import peer_of
+from worker.settings import ConfigError, Destination, Settings
+from worker.site import open_site, open_store
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    text: str
+
+
+def _disk(settings: Settings) -> str:
+    store = open_store(settings)
+    with tempfile.TemporaryFile(dir=settings.data_dir):
+        free_mb = store.free_bytes() / 1e6
+    if free_mb < settings.listener.min_free_mb:
+        raise OSError(f"only {free_mb:,.0f} MB are free, so the listener refuses images")
+    return f"{free_mb / 1000:,.1f} GB free in {settings.data_dir}"
+
+
+def _database(settings: Settings) -> str:
+    database = open_site(settings).database
+    with database.read() as session:
+        now = vitals.vitals(session)
+    return (
+        f"{database.engine.name}; {now.workers} worker(s) running, {now.jobs['queued']} job(s) "
+        f"queued, {now.jobs['failed']} failed, {sum(now.undelivered.values())} object(s) unsent"
+    )
+
+
+def _broker(settings: Settings) -> str:
+    with make_app(settings).connection() as connection:
+        connection.ensure_connection(max_retries=0, timeout=5)
+        return str(connection.transport.driver_name)
+
+
+def _weights(settings: Settings) -> str:
+    folder = ModelFolder(settings.model_dir)
+    folder.verify()
+    return f"model {folder.id[:12]} matches its hashes"
+
+
+def _device(settings: Settings) -> str:
+    from pipeline.networks.models import choose_device, fast_precision
+
+    device = choose_device(settings.worker.device)
+    return f"{device}, {'float32' if settings.worker.float32 else fast_precision(device)}"
+
+
+def _destination(destination: Destination, settings: Settings) -> str:
+    echo(peer_of(destination, settings))
+    return f"{destination.host}:{destination.port} answers C-ECHO"
+
+
+def checks(settings: Settings) -> Iterator[Check]:
+    plan: list[tuple[str, Callable[[Settings], str], str]] = [
+        ("disk", _disk, "Free some space, or point data_dir at a folder that this user can write."),
+        (
+            "database",
+            _database,
+            "Start the server, and check the host and password in database_url.",
+        ),
+        ("broker", _broker, "Start Redis, and check the host and password in broker_url."),
+        ("weights", _weights, "Reinstall cinebeat, or correct model_dir."),
+        ("device", _device, ""),
+    ]
+    mend = f"Check that it is running, and that it knows {settings.listener.ae_title} as a sender."
+    plan += [
+        (f"destination {d.ae_title}", partial(_destination, d), mend) for d in settings.destinations
+    ]
+    yield Check("configuration", True, "every key is known and valid")
+    for name, check, remedy in plan:
+        try:
+            yield Check(name, True, check(settings))
+        except SQLAlchemyError as error:
+            yield Check(name, False, f"{safe_text(error)}. {remedy}")
+        except (OSError, ConfigError, ModelError, Unreachable, BrokerError) as error:
+            yield Check(name, False, f"{str(error).rstrip('.')}. {remedy}".strip())
