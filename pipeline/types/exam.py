@@ -49,6 +49,8 @@ class Cine:
     slice_positions_mm: NDArray[np.float64]
     """Increasing distances along the slice normal."""
     phase_times_ms: NDArray[np.float64] | None = None
+    cycle_ms: float | None = None
+    """The beat that the phases sample, by the headers. They may stop short of its end."""
     orientation: NDArray[np.float64] | None = None
     """Patient directions (left, posterior, superior) of the slice, row and column axes."""
     origin_mm: NDArray[np.float64] | None = None
