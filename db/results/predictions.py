@@ -57,10 +57,16 @@ def _has_human_work(prediction: Prediction) -> bool:
     return prediction.review_state != "unreviewed" or prediction.corrects is not None
 
 
-def adds_nothing(session: Session, job: Job, selection: str, model: str) -> bool:
+def adds_nothing(
+    session: Session, job: Job, selection: str, model: str, retaken: Mapping[str, str]
+) -> bool:
     """After a change of model, a stray key image must not undo a review of the same images."""
     old = current(session, job.study_id)
-    if job.kind != "analyse" or old is None or old.selection != selection:
+    if (
+        job.kind != "analyse"
+        or old is None
+        or retaken.get(old.selection, old.selection) != selection
+    ):
         return False
     return old.model == model or (not job.request and _has_human_work(old))
 
@@ -103,7 +109,7 @@ def commit_prediction(
     """Whether it was stored. With `hold`, nothing is sent before it is accepted."""
     study, moment = session.get_one(Study, job.study_id), now(session)
     old = current(session, study.id)
-    if adds_nothing(session, job, outcome.selection, outcome.model):
+    if adds_nothing(session, job, outcome.selection, outcome.model, {}):
         keep_current(session, job, outcome.inputs, routes, hold=hold)
         return False
     is_current = _may_become_current(study, job, old, outcome)

@@ -1,6 +1,5 @@
 """Decodes the chosen cines into an `Exam` that knows the frames it came from."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,16 +23,6 @@ class DicomExam(Exam):
     grid: Grid
     typical: Frame
     """Its own grid is the one that results are written on."""
-
-    def fingerprint(self) -> str:
-        """Equal for the same images of the same patient, however their files were encoded."""
-        cine = self.short_axis
-        references = [(f.instance.sop_uid, f.number) for phase in self.frames for f in phase]
-        geometry = cine.spacing_mm, cine.slice_positions_mm.tolist(), self.grid.origin_mm.tolist()
-        facts = references, geometry, self.subject, self.flags, self.typical.instance.identity
-        digest = hashlib.sha256(ascii(facts).encode())
-        digest.update(cine.pixels.data)
-        return digest.hexdigest()
 
 
 def assemble(stack: Stack, long_axis: Sequence[Loop]) -> DicomExam:

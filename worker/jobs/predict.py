@@ -1,6 +1,5 @@
 """`analyse` and `correct` jobs: a prediction is made, and committed if the lease still holds."""
 
-import hashlib
 from pathlib import Path
 
 from db.queue import jobs, outbox
@@ -13,6 +12,7 @@ from pipeline.networks.models import Models
 from pipeline.types import Result
 from worker import __version__, steps
 from worker.jobs.files import JobFiles, as_written
+from worker.jobs.inputs import fingerprint_of, retaken
 from worker.jobs.recipe import Recipe, recipe_of
 from worker.report.result import to_json, urgency
 from worker.settings import Report
@@ -35,9 +35,9 @@ def predict(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None
     if job.kind == "analyse" and overtaken and not job.request:
         return _finish(site, lease, None)
     report, reading = site.settings.report, recipe.read(site.store)
-    selection = _selection(reading)
+    selection, known = fingerprint_of(reading).whole, retaken(site, lease.study_id)
     with site.database.read() as session:
-        unchanged = predictions.adds_nothing(session, job, selection, edition.model)
+        unchanged = predictions.adds_nothing(session, job, selection, edition.model, known)
     if unchanged:
         return _finish(site, lease, [path.name for path in reading.used_paths])
     analysis = steps.analyse(reading, models, report, recipe.correction(reading, site.store))
@@ -65,13 +65,6 @@ def _finish(site: Site, lease: jobs.Lease, used: list[str] | None) -> None:
             jobs.finish(session, job)
         elif job and used is not None:
             predictions.keep_current(session, job, used, site.settings.routes, hold=hold)
-
-
-def _selection(reading: Reading) -> str:
-    """A hash of what there is to measure."""
-    if isinstance(reading.exam, DicomExam):
-        return reading.exam.fingerprint()
-    return hashlib.sha256(str(reading.exam).encode()).hexdigest()
 
 
 def _outcome(

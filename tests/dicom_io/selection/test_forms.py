@@ -12,6 +12,7 @@ from db.queue import studies
 from dicom_io.exam import read_exam
 from dicom_io.network.receive import Door, Listener
 from dicom_io.network.send import Peer, connect
+from dicom_io.selection.fingerprint import of_exam
 from pipeline.analyse import analyse
 from tests.support import forms
 from tests.support.servers import LOOPBACK
@@ -68,7 +69,7 @@ def test_form_gives_the_same_cine(form, clean, tmp_path):
 def test_listener_gives_the_same_cine_as_the_folder(form, scan, bench, tmp_path):
     (forms.IDENTICAL | forms.CLOSE)[form](scan)
     folder = scan.write(tmp_path / "study")
-    assert assemble(through_listener(bench, folder)).fingerprint() == assemble(folder).fingerprint()
+    assert of_exam(assemble(through_listener(bench, folder))) == of_exam(assemble(folder))
 
 
 @pytest.mark.parametrize("form", forms.CLOSE)
