@@ -107,6 +107,8 @@ def list_predictions(
 
 
 def _show_prediction(prediction: dict[str, Any]) -> None:
+    from worker.report.result import from_json
+
     provenance = prediction["result"]["provenance"]
     state = "current" if prediction["is_current"] else "superseded"
     corrects = f", correcting {prediction['corrects']}" if prediction["corrects"] else ""
@@ -120,7 +122,7 @@ def _show_prediction(prediction: dict[str, Any]) -> None:
         f"{provenance['device']} in {provenance['precision']}, "
         f"from {len(prediction['inputs'])} files."
     )
-    show_result(prediction["result"])
+    show_result(from_json(prediction["result"]))
     console.print()
     series = [(s["number"], s["description"], s["used"], s["reason"]) for s in prediction["series"]]
     print_table(["Series", "Description", "Used", "Why"], series)

@@ -27,6 +27,7 @@ from pipeline.data.phantom import Phantom
 from pipeline.types import Subject
 from worker.cli.terminal import Failure, console, show_result
 from worker.ingest.folders import files_under
+from worker.report.result import from_json
 from worker.service.processes import Child, stop_signal
 from worker.settings import PREFIX, load_settings
 from worker.site import Site, open_site
@@ -127,7 +128,8 @@ def _show(site: Site, folder: Path, config: Path) -> bool:
             history = queries.history(session, row["id"]) or {}
         if row["status"] == "failed":
             raise Failure(f"The job failed: {row['error']}")
-        show_result(next(p["result"] for p in history["predictions"] if p["id"] == row["id"]))
+        stored = next(p["result"] for p in history["predictions"] if p["id"] == row["id"])
+        show_result(from_json(stored))
     console.print("\nThe stand-in PACS received:")
     for file in sorted((folder / "pacs").iterdir()):
         console.print(f"  {file}  {dcmread(file, stop_before_pixels=True).SeriesDescription}")

@@ -7,6 +7,10 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from pipeline.measurements import MEASUREMENTS, Measurement
+from pipeline.types import Result
+from worker.report import wording
+
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -28,11 +32,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     Console(markup=False, highlight=False, emoji=False, width=400).print(table)
 
 
-def show_result(document: dict[str, Any]) -> None:
-    from pipeline.measurements import FEATURES, MEASUREMENTS, feature_text
-    from worker.report.result import from_json
-
-    result = from_json(document)
+def show_result(result: Result) -> None:
     console.print(f"\n{result.notice}.", style="yellow")
     if refusal := result.refusal:
         console.print(f"Refused, {refusal.code}: {refusal.message}", style="red")
@@ -41,25 +41,21 @@ def show_result(document: dict[str, Any]) -> None:
     shown = [m for m in MEASUREMENTS.values() if m.group != "saliency" and not m.indexes]
     indexes = {m.indexes: m for m in MEASUREMENTS.values()}
 
-    def text(measurement: Any) -> str:
-        known = measurement and values[measurement.key] is not None
-        return (
-            f"{measurement.text(values[measurement.key])} {measurement.shown_unit}" if known else ""
-        )
+    def text(measurement: Measurement | None) -> str:
+        if measurement is None or (value := values.get(measurement.key)) is None:
+            return ""
+        return f"{measurement.text(value)} {measurement.shown_unit}"
 
     print_table(
         ["Measurement", "Value", "Indexed"],
         [(m.name, text(m) or "not given", text(indexes.get(m.key))) for m in shown],
     )
     diagnosis = result.diagnosis
-    console.print(f"\nSuggested: {diagnosis.wording}", style="bold")
+    console.print(f"\n{wording.headline(diagnosis)}", style="bold")
     for position, step in enumerate(diagnosis.steps, 1):
-        verdict = "matched" if step.matched else "not matched"
-        console.print(f"  {position}. {step.label}: {step.probability:.0%}, {verdict}")
+        console.print(f"  {position}. {step.label}: {wording.verdict(step)}")
         for term in step.terms:
-            value = feature_text(term.feature, term.value, indexed=diagnosis.indexed)
-            way = "for" if term.push > 0 else "against"
-            console.print(f"       {FEATURES[term.feature]} {value}: {abs(term.push):.1f} {way}")
+            console.print(f"       {wording.feature(term, diagnosis)}: {wording.push(term)}")
     console.print(diagnosis.scope)
     for finding in result.findings:
         console.print(f"Note: {finding.message}", style="red")

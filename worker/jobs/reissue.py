@@ -21,7 +21,7 @@ from worker.jobs.recipe import overlays_hash, recipe_of
 from worker.report.objects import SUMMARY, write_reports
 from worker.report.overlays import Overlays
 from worker.report.result import from_json
-from worker.report.summary import withdrawal
+from worker.report.summary.layout import withdrawal
 from worker.settings import Report
 from worker.site import Site
 

@@ -1,1 +1,1 @@
-"""What a result is shown as. Drawn with Pillow: matplotlib would take longer than the analysis."""
+"""What a result is written and shown as."""

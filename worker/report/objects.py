@@ -17,7 +17,7 @@ from pipeline.interpret.findings import ranges_for
 from pipeline.networks.models import Models
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import Analysis, Cine, Exam
-from worker.report.summary import summary
+from worker.report.summary.layout import summary
 from worker.settings import Report
 
 SUMMARY = "report.png"

@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pipeline import measurements
+from worker.report import table, wording
 
 FOLDER = Path(__file__).parent
 
@@ -20,6 +21,9 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals["table"] = measurements
+_templates.globals["ventricles"] = table
+_templates.globals["phrases"] = wording
+_templates.filters["colour"] = lambda colour: f"#{bytes(colour).hex()}"
 _templates.filters["person"] = lambda name: name.replace("^", " ")
 _templates.filters["day"] = lambda text: f"{text[:4]}-{text[4:6]}-{text[6:]}" if text else ""
 _templates.filters["moment"] = lambda moment: f"{moment:%Y-%m-%d %H:%M}"

@@ -3,7 +3,6 @@
 import io
 import json
 import struct
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -57,8 +56,7 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
     }
     if (prediction := predictions.get(job_id)) is None:
         return page(request, "job.html", **common)
-    result = prediction["result"]
-    typed = from_json(result)
+    result = from_json(prediction["result"])
     return page(
         request,
         "result.html",
@@ -66,11 +64,7 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
         prediction=prediction,
         result=result,
         unmeasured=unmeasured,
-        values=typed.values,
-        diagnosis=typed.diagnosis,
-        curves=plots.curves(result),
-        bullseyes=plots.bullseyes(result),
-        among_groups=partial(plots.among_groups, groups=_training_groups(site, prediction)),
+        **plots.result_charts(result, _training_groups(site, prediction)),
         held=site.settings.report.hold_until_accepted,
     )
 

@@ -17,8 +17,8 @@ from tests.support.studies import Scan, encoded
 from worker.audit.replay import replay
 from worker.ingest.intake import Intake
 from worker.logs import JsonLines
-from worker.report import canvas
 from worker.report.result import from_json
+from worker.report.summary import canvas
 
 
 def test_every_number_agrees_in_the_report_the_json_the_database_and_the_figure(

@@ -1,23 +1,18 @@
-"""Colours, text and smooth shapes."""
+"""Text and charts on a Pillow image."""
 
 import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-Colour = tuple[int, int, int]
+from worker.report.charts.shapes import Chart, Point
+from worker.report.colours import BACKGROUND, TEXT, Colour
 
-BACKGROUND, PANEL, RULE = (14, 17, 22), (26, 31, 39), (66, 75, 88)
-TEXT, MUTED, AMBER, RED = (232, 236, 241), (160, 170, 184), (255, 196, 80), (255, 110, 100)
-BLUE = (110, 170, 255)
-HEAT = np.array([(30, 20, 80), (120, 30, 120), (205, 65, 85), (250, 150, 30), (250, 250, 160)])
+ANCHORS = {"start": "lm", "middle": "mm", "end": "rm"}
 SUPERSAMPLING = 2
 
 
@@ -26,11 +21,6 @@ class Box(NamedTuple):
     top: int
     width: int
     height: int
-
-
-def heat(share: NDArray[np.float64] | float) -> NDArray[np.uint8]:
-    stops = np.linspace(0, 1, len(HEAT))
-    return np.stack([np.interp(share, stops, channel) for channel in HEAT.T], -1).astype(np.uint8)
 
 
 @cache
@@ -56,6 +46,10 @@ def wrapped(text: str, width: int, size: int) -> list[str]:
     return textwrap.wrap(text, int(width / (0.54 * size)))
 
 
+def _supersampled(points: Sequence[Point]) -> list[Point]:
+    return [(x * SUPERSAMPLING, y * SUPERSAMPLING) for x, y in points]
+
+
 class Canvas:
     def __init__(self, width: int, height: int) -> None:
         self.image = Image.new("RGB", (width, height), BACKGROUND)
@@ -75,9 +69,16 @@ class Canvas:
         mask, left, top = _glyphs(text, size, bold, anchor)
         self.image.paste(colour, (round(x) + left, round(y) + top), mask)
 
-    @contextmanager
-    def smooth(self, box: Box, fill: Colour = BACKGROUND) -> Iterator[ImageDraw.ImageDraw]:
-        """Draw in the box at `SUPERSAMPLING` times its size."""
-        large = Image.new("RGB", (box.width * SUPERSAMPLING, box.height * SUPERSAMPLING), fill)
-        yield ImageDraw.Draw(large)
-        self.image.paste(large.reduce(SUPERSAMPLING), box[:2])
+    def chart(self, left: int, top: int, chart: Chart) -> None:
+        """Pillow does not smooth shapes, so they are drawn larger and then reduced."""
+        size = chart.width * SUPERSAMPLING, chart.height * SUPERSAMPLING
+        large = Image.new("RGB", size, BACKGROUND)
+        draw = ImageDraw.Draw(large)
+        for area in chart.areas:
+            draw.polygon(_supersampled(area.points), area.colour)
+        for line in chart.lines:
+            draw.line(_supersampled(line.points), line.colour, round(line.width * SUPERSAMPLING))
+        self.image.paste(large.reduce(SUPERSAMPLING), (left, top))
+        for text in chart.texts:
+            x, y, anchor = left + text.x, top + text.y, ANCHORS[text.anchor]
+            self.text(x, y, text.text, text.colour, size=text.size, bold=text.bold, anchor=anchor)

@@ -6,8 +6,9 @@ from PIL import Image
 
 from pipeline.measurements import STRUCTURE_COLOURS
 from pipeline.types import LV, MYOCARDIUM, RV, Analysis, Cine
-from worker.report.canvas import BACKGROUND, Box, Canvas, heat
+from worker.report.colours import BACKGROUND, heat
 from worker.report.overlays import as_bytes, heart_box
+from worker.report.summary.canvas import Box, Canvas
 
 GAP = 4
 _HEAT = heat(np.linspace(0, 1, 256))

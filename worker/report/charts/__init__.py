@@ -1,0 +1,1 @@
+"""Each chart as plain shapes, which the page draws as SVG and the summary with Pillow."""

@@ -1,0 +1,152 @@
+"""Where each part of the summary goes."""
+
+from collections.abc import Mapping
+
+from PIL import Image
+
+from dicom_io.writing.edition import Edition
+from pipeline.interpret.findings import ReferenceRange
+from pipeline.measurements import MEASUREMENTS, PATTERNS, SCOPE, STRUCTURE_COLOURS
+from pipeline.types import Analysed, Analysis, Cine
+from worker.report import table
+from worker.report.charts.bullseyes import bullseyes
+from worker.report.charts.cascade import pushes
+from worker.report.charts.curves import curve_charts
+from worker.report.colours import AMBER, MUTED, RED, RULE, TEXT, Colour
+from worker.report.summary.canvas import Box, Canvas, wrapped
+from worker.report.summary.tiles import tiles
+from worker.report.wording import headline
+
+WIDTH, MARGIN, LINE = 1700, 24, 27
+RIGHT_LEFT, RIGHT_WIDTH = 1000, 676
+"""Of the column that holds the table and the cascade."""
+CURVES = ("volume", "radius", "thickness")
+
+Note = tuple[str, Colour]
+
+
+def _header(canvas: Canvas, edition: Edition, subtitle: str) -> None:
+    canvas.text(MARGIN, 34, "cinebeat", size=32, bold=True)
+    canvas.text(MARGIN + 175, 37, subtitle, MUTED, size=19)
+    canvas.text(WIDTH - MARGIN, 24, edition.notice, AMBER, bold=True, anchor="rm")
+    versions = (
+        f"revision {edition.revision}, software {edition.software}, model {edition.model[:12]}"
+    )
+    canvas.text(WIDTH - MARGIN, 51, versions, MUTED, size=17, anchor="rm")
+    canvas.draw.line([(MARGIN, 70), (WIDTH - MARGIN, 70)], RULE)
+
+
+def _lines(notes: list[Note]) -> list[Note]:
+    return [
+        (line, colour) for text, colour in notes for line in wrapped(text, WIDTH - 2 * MARGIN, 19)
+    ]
+
+
+def _write(canvas: Canvas, top: int, lines: list[Note]) -> None:
+    for row, (line, colour) in enumerate(lines):
+        canvas.text(MARGIN, top + row * LINE, line, colour, size=19)
+
+
+def _review_notes(edition: Edition) -> list[Note]:
+    review = edition.review
+    if review is None:
+        return []
+    choice = f" The reviewer chose: {PATTERNS[review.label]}." if review.label else ""
+    decision = "Accepted" if review.accepted else "Rejected"
+    see = " The report has the reviewer's comment." if review.comment else ""
+    return [(f"{decision} by {review.reviewer} on {review.at:%Y-%m-%d}.{choice}{see}", TEXT)]
+
+
+def _table(
+    canvas: Canvas, box: Box, result: Analysed, ranges: Mapping[str, ReferenceRange]
+) -> None:
+    rights = [box.left + box.width - 100 * n for n in reversed(range(len(table.COLUMNS)))]
+    for column, right in zip(table.COLUMNS, rights, strict=True):
+        colour, bold = STRUCTURE_COLOURS[column.structure], column.heading.isupper()
+        canvas.text(right, box.top + 14, column.heading, colour, size=22, bold=bold, anchor="rm")
+    rows = [row for row in table.ROWS if row.unit != "ms"]  # times to peak do not fit
+    height = (box.height - 34) / len(rows)
+    for position, row in enumerate(rows):
+        top = box.top + 34 + position * height
+        canvas.draw.line([(box.left, top), (box.left + box.width, top)], RULE)
+        canvas.text(box.left, top + height / 2, row.heading, MUTED, size=21)
+        for measurement, right in zip(row.cells, rights, strict=True):
+            if measurement:
+                value, limits = result.values.get(measurement.key), ranges.get(measurement.key)
+                outside = value is not None and limits and not limits.low <= value <= limits.high
+                canvas.text(
+                    right,
+                    top + height / 2,
+                    measurement.text(value),
+                    RED if outside else TEXT,
+                    size=24,
+                    bold=measurement.field == "ef_percent",
+                    anchor="rm",
+                )
+
+
+def _curves(canvas: Canvas, top: int, result: Analysed) -> None:
+    known = curve_charts(result, width=315, height=310)
+    charts = [known[name] for name in CURVES if name in known]
+    for column, chart in enumerate(charts):
+        left = MARGIN + chart.width * column
+        canvas.text(left, top + 12, chart.title, bold=True)
+        canvas.chart(left, top + 28, chart)
+    notes = " ".join(dict.fromkeys(chart.note for chart in charts if chart.note))
+    canvas.text(MARGIN + 363, top + 349, notes, MUTED, size=17)
+
+
+def _cascade(canvas: Canvas, top: int, result: Analysed) -> None:
+    if result.diagnosis.steps:
+        chart = pushes(result.diagnosis, width=RIGHT_WIDTH)
+        canvas.text(RIGHT_LEFT, top + 12, chart.title, bold=True)
+        canvas.chart(RIGHT_LEFT, top + 30, chart)
+
+
+def _bullseyes(canvas: Canvas, top: int, result: Analysed) -> None:
+    charts = bullseyes(result)
+    width = (WIDTH - 2 * MARGIN) // len(charts)
+    for column, chart in enumerate(charts):
+        middle = MARGIN + column * width + width // 2
+        canvas.text(middle, top + 12, chart.title, size=19, bold=True, anchor="mm")
+        canvas.chart(middle - chart.width // 2, top + 32, chart)
+
+
+def summary(
+    cine: Cine, analysis: Analysis, edition: Edition, ranges: Mapping[str, ReferenceRange]
+) -> Image.Image:
+    """Findings and flags stand right above the numbers that they qualify."""
+    result, notes = analysis.result, _review_notes(edition)
+    if result.findings:
+        notes.append((". ".join(finding.message for finding in result.findings) + ".", RED))
+    lines = _lines(notes + [(flag.message, AMBER) for flag in result.flags])
+    sources = ", ".join(dict.fromkeys(finding.source for finding in result.findings))
+    footer = _lines([(SCOPE + (f" Thresholds: {sources}." if sources else ""), MUTED)])
+    top = 132 + LINE * len(lines)
+    canvas = Canvas(WIDTH, top + 1232 + LINE * len(footer))
+    phases, slices = analysis.labels.shape[:2]
+    facts = [f"{slices} slices", f"{phases} phases"]
+    for key in ("body_heart_rate_bpm", "body_surface_m2"):
+        if (value := result.values[key]) is not None:
+            facts.append(f"{MEASUREMENTS[key].text(value)} {MEASUREMENTS[key].shown_unit}")
+    _header(canvas, edition, ", ".join(facts))
+    canvas.text(MARGIN, 98, headline(result.diagnosis), size=24, bold=True)
+    _write(canvas, 132, lines)
+    tiles(canvas, Box(MARGIN, top, 940, 470), cine, analysis)
+    _table(canvas, Box(RIGHT_LEFT, top, RIGHT_WIDTH, 466), result, ranges)
+    _curves(canvas, top + 490, result)
+    _cascade(canvas, top + 490, result)
+    _bullseyes(canvas, top + 866, result)
+    _write(canvas, top + 1236, footer)
+    return canvas.image
+
+
+def withdrawal(edition: Edition) -> Image.Image:
+    """Shows no image and no number: the result may be another patient's."""
+    canvas = Canvas(WIDTH, 600)
+    _header(canvas, edition, "")
+    canvas.text(WIDTH / 2, 240, "WITHDRAWN", RED, size=130, bold=True, anchor="mm")
+    advice = "Do not use any earlier cinebeat result in this study."
+    canvas.text(WIDTH / 2, 380, advice, size=36, anchor="mm")
+    _write(canvas, 520, _lines(_review_notes(edition)))
+    return canvas.image

@@ -1,0 +1,21 @@
+"""Phrases that the summary, the page and the terminal share."""
+
+from pipeline.measurements import FEATURES, feature_text
+from pipeline.types import Diagnosis, Step, Term
+
+
+def headline(diagnosis: Diagnosis) -> str:
+    return f"Suggested: {diagnosis.wording}" if diagnosis.label else diagnosis.wording.capitalize()
+
+
+def verdict(step: Step) -> str:
+    return f"{step.probability:.0%}, {'matched' if step.matched else 'not matched'}"
+
+
+def feature(term: Term, diagnosis: Diagnosis) -> str:
+    value = feature_text(term.feature, term.value, indexed=diagnosis.indexed)
+    return f"{FEATURES[term.feature]} {value}"
+
+
+def push(term: Term) -> str:
+    return f"{abs(term.push):.1f} {'for' if term.push > 0 else 'against'}"
