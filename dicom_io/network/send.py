@@ -14,7 +14,9 @@ from pynetdicom.presentation import PresentationContext
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import code_to_category
 
-from dicom_io.network.sockets import keep_responses, quicken
+from dicom_io.network.internals import keep_responses
+from dicom_io.network.sockets import configure_socket
+from dicom_io.tolerance import tolerant
 
 UNCOMPRESSED = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
 CONNECT_SECONDS = 10
@@ -67,19 +69,10 @@ def result_contexts(sop_classes: Iterable[str]) -> list[PresentationContext]:
     return [build_context(sop_class, [*UNCOMPRESSED]) for sop_class in sorted(set(sop_classes))]
 
 
-@contextmanager
-def connect(peer: Peer, contexts: list[PresentationContext]) -> Iterator[Connection]:
+def _associate(peer: Peer, contexts: list[PresentationContext]) -> Association:
     ae = AE(peer.calling_ae_title)
     ae.connection_timeout = min(CONNECT_SECONDS, peer.timeout_seconds)
     ae.acse_timeout = ae.dimse_timeout = ae.network_timeout = peer.timeout_seconds
-
-    def on_open(event: evt.Event) -> None:
-        quicken(event)
-        keep_responses(event)
-        # pynetdicom would wait for ever on a peer that stops reading.
-        if (connection := event.assoc.dul.socket) and connection.socket:
-            connection.socket.settimeout(peer.timeout_seconds)
-
     try:
         association = ae.associate(
             peer.host,
@@ -87,7 +80,10 @@ def connect(peer: Peer, contexts: list[PresentationContext]) -> Iterator[Connect
             contexts,
             peer.ae_title,
             tls_args=(peer.tls, peer.host) if peer.tls else None,
-            evt_handlers=[(evt.EVT_CONN_OPEN, on_open)],
+            evt_handlers=[
+                (evt.EVT_CONN_OPEN, configure_socket),
+                (evt.EVT_CONN_OPEN, keep_responses),
+            ],
         )
     except OSError as error:
         raise Unreachable(f"its address cannot be used ({error})") from error
@@ -95,10 +91,17 @@ def connect(peer: Peer, contexts: list[PresentationContext]) -> Iterator[Connect
         raise Unreachable("it rejected the association; check both AE titles")
     if not (association.is_established or association.rejected_contexts):
         raise Unreachable("no association could be made; check its address, port and TLS")
-    try:
-        yield Connection(association)
-    finally:
-        association.release()
+    return association
+
+
+@contextmanager
+def connect(peer: Peer, contexts: list[PresentationContext]) -> Iterator[Connection]:
+    with tolerant():
+        association = _associate(peer, contexts)
+        try:
+            yield Connection(association)
+        finally:
+            association.release()
 
 
 def echo(peer: Peer) -> None:

@@ -5,28 +5,29 @@ import ssl
 from pathlib import Path
 from typing import Any
 
-from pynetdicom import _config
 from pynetdicom.events import Event
 
-POLL_SECONDS = 0.0002
-MAX_PDU_BYTES = 1 << 20
-
-_config.LOG_HANDLER_LEVEL = "none"
-_config.ENFORCE_UID_CONFORMANCE = False
+from dicom_io.network.internals import shorten_polling
 
 
-def quicken(event: Event) -> None:
-    """pynetdicom leaves Nagle's algorithm on, and sleeps a millisecond between PDUs."""
+def _socket(event: Event) -> socket.socket | None:
     connection = event.assoc.dul.socket
-    if connection and connection.socket:
-        connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    event.assoc.dul._run_loop_delay = POLL_SECONDS
+    return connection.socket if connection else None
 
 
-def keep_responses(event: Event) -> None:
-    """A requestor's idle thread can take a quick response from the call that waits for it."""
-    dimse, next_message = event.assoc.dimse, event.assoc.dimse.get_msg
-    dimse.get_msg = lambda block=False: next_message(True) if block else (None, None)  # type: ignore[method-assign]
+def configure_socket(event: Event) -> None:
+    """For `EVT_CONN_OPEN`. pynetdicom leaves Nagle's algorithm on, and would wait for ever on a
+    peer that stops in the middle of a PDU."""
+    if connection := _socket(event):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.settimeout(event.assoc.network_timeout)
+    shorten_polling(event)
+
+
+def acknowledge_at_once(event: Event) -> None:
+    """For `EVT_PDU_SENT`. A sender with Nagle's algorithm on waits 40 ms for each delayed ACK."""
+    if (connection := _socket(event)) and hasattr(socket, "TCP_QUICKACK"):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
 class _LateHandshake(ssl.SSLContext):

@@ -20,6 +20,7 @@ from dicom_io.reading.files import (
 )
 from dicom_io.reading.header import DAMAGED, Header, flattened
 from dicom_io.reading.kinds import why_not_cine
+from dicom_io.tolerance import tolerant
 from pipeline.types import Refusal
 
 MAX_FRAMES = 40_000
@@ -206,6 +207,7 @@ def read_instance(path: Path) -> SourceFile:
     )
 
 
+@tolerant()
 def read_frames(paths: Iterable[Path]) -> Contents:
     """A file that cannot be opened is an `OSError`; one that cannot be parsed is `Damaged`."""
     contents = Contents()

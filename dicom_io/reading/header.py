@@ -12,6 +12,8 @@ from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
+from dicom_io.tolerance import tolerant
+
 # pydicom and its codecs answer damaged input with errors of almost any type.
 DAMAGED = Exception
 
@@ -34,6 +36,7 @@ def _strings(value: Any) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
+@tolerant()
 def _decoded(
     tag: int, vr: str | None, value: bytes, little_endian: bool, encodings: tuple[str, ...]
 ) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """Decodes frames to real-world values."""
 
-import math
 import mmap
 import os
 import resource
@@ -10,11 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import uid
-from pydicom.dataelem import RawDataElement
 from pydicom.pixels import pixel_array
 
 from dicom_io.reading.frames import Frame
 from dicom_io.reading.header import DAMAGED
+from dicom_io.tolerance import tolerant
 
 PLUGINS: dict[str, str] = {
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
@@ -23,9 +22,6 @@ PLUGINS: dict[str, str] = {
     uid.RLELossless: "pydicom",
 }
 DECODER_SECONDS = 20
-PLAIN = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
-SIXTEEN_BITS: dict[tuple[float | None, float | None], str] = {(16, 0): "<u2", (16, 1): "<i2"}
-PIXEL_DATA = 0x7FE00010
 
 
 def _plugin(frame: Frame) -> str:
@@ -33,26 +29,14 @@ def _plugin(frame: Frame) -> str:
 
 
 def _stored_values(frame: Frame) -> NDArray[np.integer]:
-    """Plain 16-bit frames are read in place: pydicom spends longer on preparing to read one."""
-    instance, header = frame.instance, frame.header
-    index = None if frame.number is None else frame.number - 1
-    element = instance.dataset.get_item(PIXEL_DATA, keep_deferred=True)
-    count, bits = math.prod(frame.plane.shape), header.number("BitsStored") or 0
-    kind = SIXTEEN_BITS.get((header.number("BitsAllocated"), header.number("PixelRepresentation")))
-    frames = header.number("NumberOfFrames") or 1
-    if not (
-        instance.syntax in PLAIN
-        and isinstance(element, RawDataElement)
-        and element.length == 2 * count * frames
-        and (frames == 1 or index is not None)
-        and kind
-        and 1 <= bits <= 16
-    ):
-        return pixel_array(instance.dataset, index=index, decoding_plugin=_plugin(frame))
-    with instance.path.open("rb", buffering=0) as file:
-        data = os.pread(file.fileno(), 2 * count, element.value_tell + 2 * count * (index or 0))
-    unused = 16 - int(bits)  # they may hold an overlay
-    return np.frombuffer(data, kind).reshape(frame.plane.shape) << unused >> unused
+    """Colour images never get this far, so two attributes that anonymisers drop are known."""
+    return pixel_array(
+        frame.instance.dataset,
+        index=None if frame.number is None else frame.number - 1,
+        decoding_plugin=_plugin(frame),
+        samples_per_pixel=1,
+        photometric_interpretation="MONOCHROME2",
+    )
 
 
 def _decode_into(frame: Frame, out: NDArray[np.float32]) -> bool:
@@ -99,6 +83,7 @@ def _decode_apart(
     return images, good
 
 
+@tolerant()
 def decode(frames: Sequence[Frame]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """The frames, which share one size, and whether each could be decoded."""
     shape = (len(frames), *frames[0].plane.shape)

@@ -1,17 +1,14 @@
 """The measurement groups of the structured report (TID 1411 and TID 1501)."""
 
 from collections.abc import Iterable, Mapping
-from functools import cache
 
 import highdicom as hd
-from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from dicom_io.selection.assemble import DicomExam
 from dicom_io.writing.edition import Edition, Written
-from dicom_io.writing.encoded import encode, with_items
 from dicom_io.writing.images import STRUCTURES, segment_number
 from dicom_io.writing.sources import reference
 from pipeline import measurements as table
@@ -19,10 +16,10 @@ from pipeline.measurements import MEASUREMENTS, PATTERNS, Measurement
 from pipeline.types import LV, MYOCARDIUM, RV, Analysis, Step
 
 Concept = table.Code
+Item = hd.sr.ContentItem
+Group = hd.sr.MeasurementsAndQualitativeEvaluations
+SegmentGroup = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations
 
-BLANK_NUMBER = "0.00000000000001"
-BLANK_UID = "2.25." + "1" * 39
-"""Of full width, so that a value can take their place in an item that is already encoded."""
 INDEX = Concept("121425", "DCM", "Index")
 CYCLE_POINT = Concept("272518008", "SCT", "Cardiac Cycle Point")
 PHASES = {
@@ -49,18 +46,13 @@ def private(value: str, meaning: str) -> Code:
     return Code(*table.private(value, meaning))
 
 
-def text(name: Code, value: str) -> bytes:
-    return encode(hd.sr.TextContentItem(name, value, relationship_type="CONTAINS"))
+def text(name: Code, value: str) -> Item:
+    return hd.sr.TextContentItem(name, value, relationship_type="CONTAINS")
 
 
-@cache
-def _blank_number(
-    name: Concept, unit: str, modifiers: tuple[tuple[Concept, Concept], ...]
-) -> bytes:
+def number(name: Concept, value: float, unit: str, *modifiers: tuple[Concept, Concept]) -> Item:
     units = Code(unit, "UCUM", "no units" if unit == "1" else unit)
-    item = hd.sr.NumContentItem(Code(*name), 0.0, units, relationship_type="CONTAINS")
-    item.MeasuredValueSequence[0].NumericValue = BLANK_NUMBER
-    del item.MeasuredValueSequence[0].FloatingPointValue
+    item = hd.sr.NumContentItem(Code(*name), float(value), units, relationship_type="CONTAINS")
     if modifiers:
         item.ContentSequence = hd.sr.ContentSequence(
             [
@@ -70,43 +62,27 @@ def _blank_number(
                 for kind, value in modifiers
             ]
         )
-    return encode(item)
+    return item
 
 
-def number(name: Concept, value: float, unit: str, *modifiers: tuple[Concept, Concept]) -> bytes:
-    digits = f"{value:.10g}".ljust(len(BLANK_NUMBER))
-    return _blank_number(name, unit, modifiers).replace(BLANK_NUMBER.encode(), digits.encode())
-
-
-def _measured(measurement: Measurement, value: float) -> bytes:
+def _measured(measurement: Measurement, value: float) -> Item:
     modifiers = [(CYCLE_POINT, PHASES[measurement.phase])] if measurement.phase else []
     if measurement.indexes:
         modifiers.append((INDEX, MEASUREMENTS["body_surface_m2"].code))
     return number(measurement.code, value, measurement.unit, *modifiers)
 
 
-def _filled(head: Dataset, first: bytes, items: Iterable[bytes]) -> bytes:
-    """A group's container, its identifying items with a new tracking UID, then its content."""
-    while len(uid := generate_uid(None)) != len(BLANK_UID):
-        pass
-    identity = first.replace(BLANK_UID.encode(), uid.encode())
-    return encode(with_items(head, ContentSequence=[identity, *items]))
+def _tracking(name: str) -> hd.sr.TrackingIdentifier:
+    return hd.sr.TrackingIdentifier(generate_uid(None), name)
 
 
-@cache
-def _blank_group(name: str, site: Code | None) -> tuple[Dataset, bytes]:
-    head = hd.sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=hd.sr.TrackingIdentifier(BLANK_UID, name),
-        finding_sites=[hd.sr.FindingSite(site)] if site else None,
-    )[0]
-    return head, b"".join(map(encode, head.ContentSequence))
+def group(name: str, items: Iterable[Item], site: Code | None = None) -> Group:
+    made = Group(_tracking(name), finding_sites=[hd.sr.FindingSite(site)] if site else None)
+    made[0].ContentSequence.extend(items)
+    return made
 
 
-def group(name: str, items: Iterable[bytes], site: Code | None = None) -> bytes:
-    return _filled(*_blank_group(name, site), items)
-
-
-def _numbers(analysis: Analysis, keys: Iterable[str]) -> list[bytes]:
+def _numbers(analysis: Analysis, keys: Iterable[str]) -> list[Item]:
     values = ((MEASUREMENTS[key], analysis.result.values[key]) for key in keys)
     return [_measured(measurement, value) for measurement, value in values if value is not None]
 
@@ -115,15 +91,17 @@ def _family(key: str) -> list[str]:
     return [m.key for m in MEASUREMENTS.values() if key in (m.key, m.indexes)]
 
 
-def segment_groups(exam: DicomExam, analysis: Analysis, segs: Mapping[int, Written]) -> list[bytes]:
+def segment_groups(
+    exam: DicomExam, analysis: Analysis, segs: Mapping[int, Written]
+) -> list[SegmentGroup]:
     groups = []
     for (phase_name, label), key in SEGMENTED.items():
         phase = analysis.ed_phase if phase_name == "ED" else analysis.es_phase
         if label not in analysis.trusted_labels:
             continue
         name, site = STRUCTURES[label]
-        made = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
-            tracking_identifier=hd.sr.TrackingIdentifier(BLANK_UID, f"{name} {phase_name}"),
+        made = SegmentGroup(
+            tracking_identifier=_tracking(f"{name} {phase_name}"),
             referenced_segment=hd.sr.ReferencedSegment(
                 sop_class_uid=segs[phase].sop_class,
                 sop_instance_uid=segs[phase].sop_uid,
@@ -140,12 +118,12 @@ def segment_groups(exam: DicomExam, analysis: Analysis, segs: Mapping[int, Writt
             method=codes.DCM.SumOfSegmentedVoxelMethodForVolume,
             finding_sites=[hd.sr.FindingSite(site)],
         )
-        first = b"".join(map(encode, made[0].ContentSequence))
-        groups.append(_filled(made[0], first, _numbers(analysis, _family(key))))
+        made[0].ContentSequence.extend(_numbers(analysis, _family(key)))
+        groups.append(made)
     return groups
 
 
-def function_groups(analysis: Analysis) -> list[bytes]:
+def function_groups(analysis: Analysis) -> list[Group]:
     elsewhere = {member for key in SEGMENTED.values() for member in _family(key)}
     groups = []
     for prefix, (name, site) in GROUPS.items():
@@ -161,13 +139,13 @@ def function_groups(analysis: Analysis) -> list[bytes]:
     return groups
 
 
-def _pattern(name: Code, label: str) -> bytes:
+def _pattern(name: Code, label: str) -> Item:
     """Private codes, because a standard one would state a disease, or health, as a finding."""
     value = private(f"PATTERN_{label}", PATTERNS[label])
-    return encode(hd.sr.CodeContentItem(name, value, relationship_type="CONTAINS"))
+    return hd.sr.CodeContentItem(name, value, relationship_type="CONTAINS")
 
 
-def _step_group(position: int, step: Step, *, indexed: bool) -> bytes:
+def _step_group(position: int, step: Step, *, indexed: bool) -> Group:
     items = [_pattern(private("TESTED", "Pattern tested"), step.label)]
     for term in step.terms:
         feature = table.private(f"F_{term.feature.upper()}"[:16], table.FEATURES[term.feature])
@@ -184,7 +162,7 @@ def _step_group(position: int, step: Step, *, indexed: bool) -> bytes:
     return group(f"Cascade step {position}", items)
 
 
-def pattern_groups(analysis: Analysis) -> list[bytes]:
+def pattern_groups(analysis: Analysis) -> list[Group]:
     diagnosis = analysis.result.diagnosis
     items = [text(codes.DCM.Comment, table.SCOPE)]
     if diagnosis.label:
@@ -200,7 +178,7 @@ def pattern_groups(analysis: Analysis) -> list[bytes]:
     ]
 
 
-def status_group(edition: Edition, notes: Iterable[tuple[Code, str]]) -> bytes:
+def status_group(edition: Edition, notes: Iterable[tuple[Code, str]]) -> Group:
     items = [
         text(codes.DCM.Comment, edition.notice),
         text(codes.DCM.AlgorithmName, "cinebeat"),

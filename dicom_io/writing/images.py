@@ -11,6 +11,7 @@ from pydicom.sr.coding import Code
 from dicom_io import MANUFACTURER
 from dicom_io.reading.frames import SourceFile
 from dicom_io.selection.assemble import DicomExam
+from dicom_io.tolerance import tolerant
 from dicom_io.writing.edition import Edition, Written, patient_and_study, save
 from dicom_io.writing.sources import Sources
 from pipeline.measurements import STRUCTURE_COLOURS
@@ -38,6 +39,7 @@ def _file_name(kind: str, analysis: Analysis, phase: int) -> str:
     return f"{kind}_{names.get(phase, f'{phase:03}')}.dcm"
 
 
+@tolerant()
 def write_segmentation(
     exam: DicomExam, analysis: Analysis, phase: int, edition: Edition, folder: Path
 ) -> Written:
@@ -77,6 +79,7 @@ def write_segmentation(
     return save(seg, folder, "seg", _file_name("seg", analysis, phase), phase)
 
 
+@tolerant()
 def write_saliency(
     exam: DicomExam,
     analysis: Analysis,
@@ -115,6 +118,7 @@ def write_saliency(
     return save(parametric, folder, "map", _file_name("saliency", analysis, phase), phase)
 
 
+@tolerant()
 def write_summary(
     source: SourceFile, picture: NDArray[np.uint8], edition: Edition, folder: Path
 ) -> Written:

@@ -13,11 +13,10 @@ from dicom_io import MANUFACTURER
 from dicom_io.reading.files import uid_from
 from dicom_io.reading.frames import SourceFile
 from dicom_io.selection.assemble import DicomExam
-from dicom_io.selection.loops import grouped
+from dicom_io.tolerance import tolerant
 from dicom_io.writing import content
 from dicom_io.writing.datasets import filled
 from dicom_io.writing.edition import Edition, Written, patient_and_study, save
-from dicom_io.writing.encoded import encode, with_items
 from pipeline.measurements import PRIVATE_SCHEME
 from pipeline.types import Analysis, Refusal
 
@@ -28,6 +27,7 @@ SERIES_USED = content.private("SERIES_USED", "Series measured")
 NOT_MEASURED = content.private("NOT_MEASURED", "Not measured")
 
 
+@tolerant()
 def write_report(
     exam: DicomExam,
     analysis: Analysis,
@@ -44,7 +44,7 @@ def write_report(
         *((FLAG, f"{flag.code}: {flag.message}") for flag in analysis.result.flags),
     ]
     segs = {o.phase: o for o in objects if o.kind == "seg" and o.phase is not None}
-    groups = [
+    groups: list[content.Group | content.SegmentGroup] = [
         content.status_group(edition, notes),
         *content.segment_groups(exam, analysis, segs),
         *content.function_groups(analysis),
@@ -53,27 +53,21 @@ def write_report(
     return _write("report", groups, instances, objects, edition, folder)
 
 
+@tolerant()
 def write_notice(source: SourceFile, why: Refusal, edition: Edition, folder: Path) -> Written:
     """A report with no numbers: the study was refused, or its result is withdrawn."""
     groups = [content.status_group(edition, [(NOT_MEASURED, str(why))])]
     return _write("not measured", groups, [source], [], edition, folder)
 
 
-def _by_series(study_uid: str, references: Iterable[tuple[str, str, str]]) -> list[bytes]:
-    """The Hierarchical SOP Instance Reference macro, from series, class and instance UIDs."""
-    study, series, item, all_series = Dataset(), Dataset(), Dataset(), []
-    for members in grouped(references, lambda uids: uids[0]):
-        series.SeriesInstanceUID, items = members[0][0], []
-        for _, sop_class, sop_uid in members:
-            item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = sop_class, sop_uid
-            items.append(encode(item))
-        all_series.append(encode(with_items(series, ReferencedSOPSequence=items)))
-    study.StudyInstanceUID = study_uid
-    return [encode(with_items(study, ReferencedSeriesSequence=all_series))]
+def _stand_in(study_uid: str, series_uid: str, sop_class: str, sop_uid: str) -> Dataset:
+    """As much of an object as highdicom needs to refer to it."""
+    uids = {"SeriesInstanceUID": series_uid, "SOPClassUID": sop_class, "SOPInstanceUID": sop_uid}
+    return filled(Dataset(), {"StudyInstanceUID": study_uid, **uids})
 
 
-def _uids(written: Written) -> tuple[str, str, str]:
-    return written.series_uid, written.sop_class, written.sop_uid
+def _stand_ins(study_uid: str, objects: Iterable[Written]) -> list[Dataset]:
+    return [_stand_in(study_uid, o.series_uid, o.sop_class, o.sop_uid) for o in objects]
 
 
 def _observers(edition: Edition) -> hd.sr.ObservationContext:
@@ -95,29 +89,29 @@ def _observers(edition: Edition) -> hd.sr.ObservationContext:
 
 def _write(
     title: str,
-    groups: list[bytes],
+    groups: Sequence[content.Group | content.SegmentGroup],
     instances: list[SourceFile],
     objects: Sequence[Written],
     edition: Edition,
     folder: Path,
 ) -> Written:
     review = edition.review
-    patient = patient_and_study(instances[0])
-    filled(
-        patient,
-        {"SOPClassUID": MRImageStorage, "SOPInstanceUID": "1.1", "SeriesInstanceUID": "1.1"},
-    )
-    stand_in = hd.sr.TrackingIdentifier(uid_from(title), "replaced by the encoded groups")
+    study_uid = instances[0].identity.study_uid
+    sources = [
+        _stand_in(study_uid, i.series.uid, i.sop_class or MRImageStorage, i.sop_uid)
+        for i in instances
+    ]
+    sources[0].update(patient_and_study(instances[0]))
     tree = hd.sr.MeasurementReport(
         observation_context=_observers(edition),
         procedure_reported=CARDIAC_MRI,
-        imaging_measurements=[hd.sr.MeasurementsAndQualitativeEvaluations(stand_in)],
+        imaging_measurements=groups,
         title=codes.DCM.ImagingMeasurementReport,
     )
     report = hd.sr.Comprehensive3DSR(
-        evidence=[patient],
+        evidence=[*sources, *_stand_ins(study_uid, objects)],
         content=tree[0],
-        record_evidence=False,
+        previous_versions=_stand_ins(study_uid, edition.replaces) or None,
         is_complete=True,
         is_final=review is not None,
         is_verified=review is not None,
@@ -132,21 +126,4 @@ def _write(
     )
     if review:
         report.VerifyingObserverSequence[0].VerificationDateTime = f"{review.at:%Y%m%d%H%M%S%z}"
-    *context, measurements = report.ContentSequence
-    sources = [(i.series.uid, i.sop_class or MRImageStorage, i.sop_uid) for i in instances]
-    study_uid = patient.StudyInstanceUID
-    sequences: dict[str, Iterable[bytes]] = {
-        "ContentSequence": map(
-            encode, [*context, with_items(measurements, ContentSequence=groups)]
-        ),
-        "CurrentRequestedProcedureEvidenceSequence": _by_series(
-            study_uid, [*sources, *map(_uids, objects)]
-        ),
-    }
-    if edition.replaces:
-        sequences["PredecessorDocumentsSequence"] = _by_series(
-            study_uid, map(_uids, edition.replaces)
-        )
-    whole = with_items(report, **sequences)
-    whole.file_meta = report.file_meta
-    return save(whole, folder, "sr", "report.dcm")
+    return save(report, folder, "sr", "report.dcm")

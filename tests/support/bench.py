@@ -11,7 +11,7 @@ from db.database import now
 from db.queue import jobs
 from db.results import predictions
 from db.tables import Delivery, Job
-from dicom_io.network.storing import Status
+from dicom_io.network.status import Status
 from pipeline.measurements import tabled
 from pipeline.types import Analysed, Diagnosis, Layout
 from worker.audit.verify import problems

@@ -464,3 +464,18 @@ def end_diastole_in_the_middle(scan):
         pixels = [image.PixelData for image in loop]
         for phase, image in enumerate(loop):
             image.PixelData = pixels[phase - 5]
+
+
+def long_axis_views(scan):
+    """Two cines at right angles to the stack, through the middle of its first slice."""
+    views = duplicate(scan, slice(2)).as_series(9)
+    first = scan.images[0]
+    down, across = steps(first)
+    along = np.cross(down, across) / np.linalg.norm(down)
+    middle = np.array(first.ImagePositionPatient, float) + (down + across) * first.Rows / 2
+    for loop, step in zip(views.slices, (down, across), strict=True):
+        Scan([loop]).update(
+            ImageOrientationPatient=decimals([v / np.linalg.norm(v) for v in (step, along)]),
+            ImagePositionPatient=decimals(middle - (step + along) * first.Rows / 2),
+        )
+    return views

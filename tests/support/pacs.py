@@ -7,7 +7,7 @@ import pydicom
 from pydicom import uid
 from pynetdicom import AE, evt
 
-from dicom_io.network.sockets import quicken
+from dicom_io.network.sockets import configure_socket
 from tests.support.servers import LOOPBACK
 from worker.cli.demo import free_port
 
@@ -37,7 +37,7 @@ class Pacs:
         self._ae.maximum_pdu_size = 1 << 20
         for sop_class in (*self._classes, "1.2.840.10008.1.1"):
             self._ae.add_supported_context(sop_class)
-        handlers = [(evt.EVT_C_STORE, self._store), (evt.EVT_CONN_OPEN, quicken)]
+        handlers = [(evt.EVT_C_STORE, self._store), (evt.EVT_CONN_OPEN, configure_socket)]
         self._ae.start_server((LOOPBACK, self.port), False, self._tls, handlers)
         return self
 

@@ -18,9 +18,9 @@ from pynetdicom import build_context
 from db import users
 from db.audit import queries
 from db.queue import vitals
-from dicom_io.network.receive import Door, Listener
+from dicom_io.network.receive import Acceptor, Listener
 from dicom_io.network.send import Peer, Rejected, Unreachable, connect, echo
-from dicom_io.network.storing import Status
+from dicom_io.network.status import Status
 from dicom_io.reading.files import looks_like_dicom
 from dicom_io.writing.synthetic import write_cine
 from pipeline.data.phantom import Phantom
@@ -52,7 +52,7 @@ def _stand_in_pacs(folder: Path) -> Listener:
         (folder / f"{next(numbers):02}.dcm").write_bytes(data)
         return Status.SUCCESS
 
-    return Listener(Door(host=LOOPBACK, port=0, ae_title="PACS"), keep)
+    return Listener(Acceptor(host=LOOPBACK, port=0, ae_title="PACS"), keep)
 
 
 def _configure(folder: Path, pacs_port: int) -> Path:

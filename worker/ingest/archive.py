@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from db.chain import digest
-from dicom_io.network.storing import Status
+from dicom_io.network.status import Status
 from dicom_io.reading.files import looks_like_dicom
 from worker.ingest.intake import Intake
 from worker.site import Site

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy.exc import SQLAlchemyError
 
 from db.queue.arrivals import Arrival, record_instance, record_usual
-from dicom_io.network.storing import Status
+from dicom_io.network.status import Status
 from dicom_io.reading.files import is_own, read_identity, read_start
 from dicom_io.reading.header import DAMAGED
 from worker.site import Site
@@ -50,7 +50,7 @@ class Intake:
     def _keep(self, data: bytes, sender: str, request: dict[str, Any]) -> Status:
         with self._site.store.stage(data) as file:
             try:
-                header = read_start(data, file.path)
+                header = read_start(file.path)
             except DAMAGED:
                 header = None
             if header is None or not any(map(header.text, NAMING)):

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from db.queue.vitals import BEAT
-from dicom_io.network.receive import Door, Listener
+from dicom_io.network.receive import Acceptor, Listener
 from dicom_io.network.sockets import server_context
 from worker.ingest.intake import Intake
 from worker.service import delivery, dispatcher
@@ -31,7 +31,7 @@ def cinebeat_command(*arguments: str) -> list[str]:
 @contextmanager
 def listening(site: Site) -> Iterator[None]:
     config = site.settings.listener
-    door = Door(
+    acceptor = Acceptor(
         host=config.host,
         port=config.port,
         ae_title=config.ae_title,
@@ -41,7 +41,7 @@ def listening(site: Site) -> Iterator[None]:
         tls=server_context(**config.tls.model_dump()) if config.tls else None,
     )
     try:
-        listener = Listener(door, Intake(site).take)
+        listener = Listener(acceptor, Intake(site).take)
     except OSError as error:
         raise ConfigError(f"listener: cannot use {config.host}:{config.port} ({error})") from error
     log.info("listening as %s on %s:%d", config.ae_title, config.host, config.port)

@@ -4,6 +4,7 @@ import io
 import ipaddress
 import socket
 import struct
+import subprocess
 import threading
 from contextlib import contextmanager
 
@@ -14,21 +15,22 @@ from pynetdicom import AE, build_context, evt
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 
-from dicom_io.network.receive import Door, Listener
+from dicom_io.network.internals import keep_responses
+from dicom_io.network.receive import Acceptor, Listener
 from dicom_io.network.send import Peer, Rejected, Unreachable, connect, echo
-from dicom_io.network.sockets import client_context, keep_responses, server_context
-from dicom_io.network.storing import Status
-from tests.support.servers import LOOPBACK, wait_until
+from dicom_io.network.sockets import client_context, server_context
+from dicom_io.network.status import Status
+from tests.support.servers import LOOPBACK, program, wait_until
 from tests.support.studies import encoded
 
 MR = [build_context(uid.MRImageStorage, uid.ExplicitVRLittleEndian)]
 
 
 @contextmanager
-def listener(**door):
+def listener(**acceptor):
     kept = []
     running = Listener(
-        Door(host=LOOPBACK, port=0, ae_title="CINEBEAT", **door),
+        Acceptor(host=LOOPBACK, port=0, ae_title="CINEBEAT", **acceptor),
         lambda data, caller: kept.append((caller, data)) or Status.SUCCESS,
     )
 
@@ -228,3 +230,35 @@ def answers_echo(peer):
     except Unreachable:
         return False
     return True
+
+
+def test_a_pdu_is_limited_by_its_stated_length():
+    with listener() as (peer, _), socket.create_connection((LOOPBACK, peer().port), 10) as sender:
+        sender.sendall(struct.pack(">BBL", 1, 0, 1 << 31))
+        assert sender.recv(1) == b""
+
+
+def test_an_association_may_carry_more_than_one_object_may_hold(scan, image):
+    scan.images[0].PixelData = bytes(1_500_000)
+    image.write_bytes(encoded(scan.images[0]))
+    with listener(max_object_bytes=2_000_000) as (peer, kept), connect(peer(), MR) as connection:
+        for _ in range(6):
+            connection.store(image)
+    assert len(kept) == 6
+
+
+@pytest.mark.parametrize(
+    "sop_class",
+    ["1.3.46.670589.11.0.0.12.2", "1.3.12.2.1107.5.9.1", uid.HangingProtocolStorage],
+    ids=["Philips", "Siemens", "of no patient"],
+)
+def test_an_object_of_no_use_is_acknowledged_and_stops_no_sender(sop_class, scan, tmp_path):
+    scan = scan.copy(slice(1))
+    scan.images[3].SOPClassUID = sop_class
+    files = sorted(scan.write(tmp_path).iterdir())
+    with listener() as (peer, kept):
+        address = "-aec", "CINEBEAT", LOOPBACK, str(peer().port)
+        command = [program("dcmsend"), "--no-uid-checks", *address, *files]
+        subprocess.run(command, check=True, capture_output=True)
+    classes = [pydicom.dcmread(io.BytesIO(data)).SOPClassUID for _, data in kept]
+    assert classes == [uid.MRImageStorage] * (len(files) - 1)

@@ -1,14 +1,13 @@
-"""Plain frames are read in place. pydicom's own decoder says what they hold."""
+"""What stored pixels mean, and when they cannot be read."""
 
 import numpy as np
-import pydicom
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import uid
 
 from dicom_io.reading.frames import read_frames
-from dicom_io.reading.pixels import PLAIN, decode
+from dicom_io.reading.pixels import decode
 from tests.support.studies import encoded, set_pixels
 
 
@@ -16,9 +15,11 @@ from tests.support.studies import encoded, set_pixels
     kind=st.sampled_from([np.uint16, np.int16]),
     bits=st.integers(8, 16),
     side=st.sampled_from([5, 64]),
-    syntax=st.sampled_from([*PLAIN, uid.DeflatedExplicitVRLittleEndian]),
+    syntax=st.sampled_from(
+        [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian]
+    ),
 )
-def test_unused_bits_and_signs_are_read_as_pydicom_reads_them(
+def test_unused_bits_and_signs_are_read_as_the_standard_says(
     phantom_scan, tmp_path, kind, bits, side, syntax
 ):
     image = phantom_scan.copy(slice(1)).images[0]
@@ -28,7 +29,7 @@ def test_unused_bits_and_signs_are_read_as_pydicom_reads_them(
     (tmp_path / "image").write_bytes(encoded(image))
     images, good = decode(read_frames([tmp_path / "image"]).frames)
     assert good.all()
-    assert np.array_equal(images[0], pydicom.dcmread(tmp_path / "image").pixel_array)
+    assert np.array_equal(images[0], noise.view(kind) << (16 - bits) >> (16 - bits))
 
 
 @pytest.mark.parametrize("missing_bytes", [1, 2, 5000])

@@ -10,7 +10,7 @@ from pynetdicom import build_context
 
 from db.queue import studies
 from dicom_io.exam import read_exam
-from dicom_io.network.receive import Door, Listener
+from dicom_io.network.receive import Acceptor, Listener
 from dicom_io.network.send import Peer, connect
 from dicom_io.selection.fingerprint import of_exam
 from pipeline.analyse import analyse
@@ -36,7 +36,9 @@ def clean_values(clean, models):
 
 def through_listener(bench, folder):
     """The files as the store holds them, after a C-STORE of each in its own syntax."""
-    listener = Listener(Door(host=LOOPBACK, port=0, ae_title="CINEBEAT"), Intake(bench.site).take)
+    listener = Listener(
+        Acceptor(host=LOOPBACK, port=0, ae_title="CINEBEAT"), Intake(bench.site).take
+    )
     files = files_under(folder)
     metas = map(pydicom.filereader.read_file_meta_info, files)
     kinds = {(meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID) for meta in metas}

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from pydicom import uid
 
 from db.queue.studies import lock_study
-from dicom_io.network.storing import Status
+from dicom_io.network.status import Status
 from tests.support.bench import Bench
 from tests.support.servers import wait_until
 from tests.support.studies import encoded
@@ -86,3 +87,8 @@ def test_a_locked_study_holds_up_no_other(tmp_path, postgres, scan):
             wait_until(lambda: bench.sql(waiting))
             assert pool.submit(take, free[1]).result(30) is Status.SUCCESS
         assert blocked.result() is Status.SUCCESS
+
+
+def test_a_file_that_only_mentions_the_deflated_syntax_is_taken(bench, scan):
+    scan.update(DerivationDescription=f"Was {uid.DeflatedExplicitVRLittleEndian}")
+    assert Intake(bench.site).take(scan.files()[0], "SCANNER") is Status.SUCCESS

@@ -8,7 +8,7 @@ from pydicom import uid
 
 from db.database import Conflict
 from db.queue import outbox
-from dicom_io.network.storing import Status
+from dicom_io.network.status import Status
 from pipeline.measurements import MEASUREMENTS
 from tests.support import forms, reports
 from tests.support.bench import Bench
