@@ -22,8 +22,8 @@ from dicom_io.writing.edition import Edition
 from pipeline.data.phantom import Phantom
 from pipeline.types import Exam, Refusal
 from tests.support import forms
-from tests.support.forms import steps
 from tests.support.studies import SUBJECT, Scan, encoded
+from worker import steps
 from worker.compute import load_models
 from worker.settings import Report, Settings
 

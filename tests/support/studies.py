@@ -8,6 +8,7 @@ import pydicom
 from pydicom.uid import generate_uid
 
 from dicom_io.exam import read_exam
+from dicom_io.tolerance import tolerant
 from dicom_io.writing.synthetic import cine_datasets
 from pipeline.analyse import analyse
 from pipeline.data.phantom import Phantom
@@ -74,6 +75,7 @@ class Scan:
             [[pydicom.dcmread(io.BytesIO(f)) for f in loop] for loop in self._files[slices]]
         )
 
+    @tolerant()
     def update(self, **values):
         """`None` removes an attribute."""
         for image in self.images:

@@ -11,9 +11,9 @@ from dicom_io.writing.edition import Edition
 from pipeline.measurements import AHA_SEGMENTS, DISCLAIMER, MEASUREMENTS, SEGMENTAL
 from pipeline.types import LV, MYOCARDIUM, RV
 from tests.support import forms, reports, segs
-from tests.support.forms import steps
 from tests.support.readers import CODES, errors_in, labels_by_dcmqi
 from tests.support.servers import program
+from worker import steps
 from worker.settings import Report
 
 
