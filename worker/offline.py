@@ -1,6 +1,7 @@
 """One study with no server and no database, for `cinebeat analyze` and the Python API."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from PIL import Image
@@ -26,21 +27,40 @@ OUR_FILES = (
 )
 
 
+def _our_files(folder: Path) -> list[Path]:
+    return [file for pattern in OUR_FILES for file in folder.glob(pattern)]
+
+
+def inputs_at_risk(inputs: Iterable[Path], folders: Iterable[Path]) -> list[Path]:
+    """Those that writing results to `folders` would write into, replace or delete."""
+    touched = {path.resolve() for folder in folders for path in (folder, *_our_files(folder))}
+    return [path for path in inputs if path.resolve() in touched]
+
+
 def clear_folder(folder: Path) -> None:
     """An earlier run's objects must not pass for this one's if this one writes fewer."""
     folder.mkdir(parents=True, exist_ok=True)
-    for stale in [file for pattern in OUR_FILES for file in folder.glob(pattern)]:
+    for stale in _our_files(folder):
         stale.unlink()
 
 
 def write_folder(
-    reading: Reading, analysis: Analysis | Refused, models: Models, report: Report, folder: Path
+    reading: Reading,
+    analysis: Analysis | Refused,
+    models: Models,
+    report: Report,
+    folder: Path,
+    *,
+    pdf: bool = False,
 ) -> Result:
     edition = Edition(software=__version__, model=models.folder.id)
     target = steps.Target(folder=folder, edition=edition)
     result, _ = steps.write(reading, analysis, models, report, target)
     text = json.dumps(to_json(result), indent=1, ensure_ascii=False, allow_nan=False)
     (folder / "result.json").write_text(f"{text}\n", encoding="utf-8")
+    if pdf and not result.refusal:
+        with Image.open(folder / SUMMARY) as figure:
+            figure.save(folder / "report.pdf", resolution=200, quality=95)
     return result
 
 
@@ -49,8 +69,5 @@ def analyse_path(
 ) -> Result:
     clear_folder(folder)
     reading = steps.read(path)
-    result = write_folder(reading, steps.analyse(reading, models, report), models, report, folder)
-    if pdf and not result.refusal:
-        with Image.open(folder / SUMMARY) as figure:
-            figure.save(folder / "report.pdf", resolution=200, quality=95)
-    return result
+    analysis = steps.analyse(reading, models, report)
+    return write_folder(reading, analysis, models, report, folder, pdf=pdf)

@@ -1,4 +1,4 @@
-"""`demo` and `analyze`."""
+"""`demo`, `analyze` and `schema`."""
 
 import os
 import traceback
@@ -9,6 +9,7 @@ import typer
 
 from worker.cli.common import REFUSED, Config, settings_from
 from worker.cli.terminal import console, plain
+from worker.report.wording import gist
 
 app = typer.Typer()
 
@@ -43,12 +44,12 @@ def analyze(
             raise typer.BadParameter(
                 f"each path needs a name of its own, and {folder.name!r} is not"
             )
-        if any(folder.resolve() == path.resolve() for path in paths):
-            raise typer.BadParameter(f"results would be written into the input {folder}")
     settings = settings_from(config)
     from worker.compute import load_models
-    from worker.offline import analyse_path
+    from worker.offline import analyse_path, inputs_at_risk
 
+    if lost := inputs_at_risk(paths, folders):
+        raise typer.BadParameter(f"results would be written over the input {lost[0]}")
     models, statuses = load_models(settings), set()
     for path, folder in zip(paths, folders, strict=True):
         try:
@@ -60,11 +61,13 @@ def analyze(
             statuses.add("failed")
             continue
         statuses.add(result.status)
-        if refusal := result.refusal:
-            text = f"refused, {refusal.code}: {refusal.message}"
-        else:
-            ef, flags = result.lv["ef_percent"], [flag.code for flag in result.flags]
-            text = f"LV EF {'not given' if ef is None else f'{ef}%'}, {result.diagnosis.wording}"
-            text += f" (flags: {', '.join(flags)})" if flags else ""
-        console.print(f"{plain(folder)}: {text}")
+        console.print(f"{plain(folder)}: {gist(result)}")
     raise typer.Exit(1 if "failed" in statuses else REFUSED if "refused" in statuses else 0)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of result.json."""
+    from worker.report.schema import schema_text
+
+    print(schema_text(), end="")

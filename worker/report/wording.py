@@ -1,7 +1,7 @@
 """Phrases that the summary, the page and the terminal share."""
 
 from pipeline.measurements import FEATURES, feature_text
-from pipeline.types import Diagnosis, Step, Term
+from pipeline.types import Diagnosis, Result, Step, Term
 
 
 def headline(diagnosis: Diagnosis) -> str:
@@ -19,3 +19,12 @@ def feature(term: Term, diagnosis: Diagnosis) -> str:
 
 def push(term: Term) -> str:
     return f"{abs(term.push):.1f} {'for' if term.push > 0 else 'against'}"
+
+
+def gist(result: Result) -> str:
+    """The whole result in one line."""
+    if refusal := result.refusal:
+        return f"refused, {refusal.code}: {refusal.message}"
+    ef, flags = result.lv["ef_percent"], ", ".join(flag.code for flag in result.flags)
+    text = f"LV EF {'not given' if ef is None else f'{ef}%'}, {result.diagnosis.wording}"
+    return f"{text} (flags: {flags})" if flags else text
