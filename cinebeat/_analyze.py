@@ -42,6 +42,7 @@ def analyze(
         out: A folder for `result.json` and the other files. Without it, nothing is written.
         pdf: Whether `out` also gets the summary as a PDF.
         config: The command's TOML file, for `model_dir`, `worker.device` and `report`.
+            By default, the one that `CINEBEAT_CONFIG` names.
 
     Raises:
         TypeError, ValueError: An argument, or the configuration, is wrong.
@@ -65,8 +66,9 @@ def analyze(
 
     if folder and isinstance(study, Path) and offline.inputs_at_risk([study], [folder]):
         raise ValueError(f"Results would be written over the input {study}. Choose another out.")
+    config = config or os.environ.get("CINEBEAT_CONFIG")
     try:
-        settings = load_settings(None if config is None else Path(config).expanduser())
+        settings = load_settings(Path(config).expanduser() if config else None)
     except ConfigError as error:
         raise ValueError(f"Configuration: {error}") from None
     device, float32 = settings.worker.device, settings.worker.float32

@@ -90,7 +90,8 @@ def test_two_paths_with_one_name_are_bad_usage(tmp_path):
 
 
 def test_help_and_the_services_parent_do_not_import_torch():
-    modules = "worker.cli.main, worker.service, worker.web.server, worker.work, worker.doctor"
+    modules = "worker.cli.main, worker.web.server, worker.service.processes, "
+    modules += "worker.service.celery_worker, worker.service.doctor"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
