@@ -75,8 +75,8 @@ class Database:
         with Session(self._reader) as session:
             yield session
 
-    def glance(self, *moments: ScalarSelect[Any]) -> Callable[[], list[timedelta | None]]:
-        """A way to ask how long ago each moment was, cheap enough to use all the time."""
+    def age_query(self, *moments: ScalarSelect[Any]) -> Callable[[], list[timedelta | None]]:
+        """A prepared query for how long ago each moment was, cheap enough to poll with."""
         statement = select(clock(self.engine.name), *moments)
 
         def ages() -> list[timedelta | None]:

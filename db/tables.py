@@ -1,13 +1,41 @@
 """The schema. Times are UTC, from the database's clock."""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    TypeDecorator,
+    text,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-UNFINISHED = ("queued", "running", "failed")
-"""The statuses of a job whose work is still to be done."""
+from db.states import DeliveryState, JobKind, JobStatus, ReviewState
+
+
+class _Named(TypeDecorator[StrEnum]):
+    """Plain text in SQL, so that a new member needs no migration."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, members: type[StrEnum]) -> None:
+        super().__init__()
+        self.members = members
+
+    def process_bind_param(self, value: StrEnum | None, _: Dialect) -> str | None:
+        return None if value is None else self.members(value).value
+
+    def process_result_value(self, value: Any, _: Dialect) -> StrEnum | None:
+        return None if value is None else self.members(value)
 
 
 class Base(DeclarativeBase):
@@ -24,6 +52,10 @@ class Base(DeclarativeBase):
         float: Double,
         dict[str, Any]: JSON,
         list[Any]: JSON,
+        JobKind: _Named(JobKind),
+        JobStatus: _Named(JobStatus),
+        ReviewState: _Named(ReviewState),
+        DeliveryState: _Named(DeliveryState),
     }
 
 
@@ -59,7 +91,7 @@ class Study(Base):
     queued_generation: Mapped[int]
     last_arrival: Mapped[datetime]
     request: Mapped[dict[str, Any]]
-    """Options for its next job; empty for a live study."""
+    """The request for its next analysis."""
     erased: Mapped[bool] = mapped_column(default=False)
 
 
@@ -93,14 +125,11 @@ class Job(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
     generation: Mapped[int]
-    kind: Mapped[str]
-    """`analyse` and `correct` make a prediction; `review` and `notice` write objects for one."""
+    kind: Mapped[JobKind]
     request: Mapped[dict[str, Any]]
     actor: Mapped[str]
     priority: Mapped[int]
-    status: Mapped[str]
-    """`queued`, `running`, `failed`; `analysed`, `refused` or `superseded` as its prediction is;
-    `done` if it ended without one."""
+    status: Mapped[JobStatus]
     attention: Mapped[int | None]
     """Its place in the worklist, highest first; null if it is not on it."""
     attempt: Mapped[int] = mapped_column(default=0)
@@ -129,8 +158,7 @@ class Prediction(Base):
     revision: Mapped[int]
     corrects: Mapped[int | None] = mapped_column(ForeignKey("predictions.id"))
     is_current: Mapped[bool]
-    review_state: Mapped[str] = mapped_column(index=True)
-    """`unreviewed`, `accepted` or `rejected`."""
+    review_state: Mapped[ReviewState] = mapped_column(index=True)
     label: Mapped[str | None] = mapped_column(index=True)
     refusal_code: Mapped[str | None]
     model: Mapped[str] = mapped_column(index=True)
@@ -204,8 +232,7 @@ class Delivery(Base):
     output_id: Mapped[int] = mapped_column(ForeignKey("outputs.id"), index=True)
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
     destination: Mapped[str]
-    state: Mapped[str]
-    """`pending`, `sent` or `cancelled`."""
+    state: Mapped[DeliveryState]
     attempt: Mapped[int] = mapped_column(default=0)
     not_before: Mapped[datetime]
     leased_until: Mapped[datetime | None]

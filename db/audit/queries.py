@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Select, and_, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from db.queue.studies import conflicts, search_form
+from db.states import ACTIVE, PREDICTING, DeliveryState, JobStatus, ReviewState
 from db.tables import (
     Base,
     Delivery,
@@ -23,8 +24,6 @@ from db.tables import (
     Study,
 )
 
-STATUSES = ("queued", "running", "analysed", "refused", "failed", "superseded")
-REVIEW_STATES = ("unreviewed", "accepted", "rejected")
 LISTED_VALUES = (
     "lv_edv_ml",
     "lv_esv_ml",
@@ -92,7 +91,9 @@ def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
     if by.review:
         yield Prediction.review_state == by.review
     if by.undelivered:
-        yield Job.study_id.in_(select(Delivery.study_id).where(Delivery.state == "pending"))
+        yield Job.study_id.in_(
+            select(Delivery.study_id).where(Delivery.state == DeliveryState.PENDING)
+        )
     for limits in by.ranges:
         bounds = [MeasuredValue.key == limits.key]
         bounds += [] if limits.low is None else [MeasuredValue.value >= limits.low]
@@ -106,7 +107,9 @@ def _listing() -> Select[Any]:
         return query.where(MeasuredValue.key == key).scalar_subquery().label(key)
 
     unsent = select(Delivery.error).where(
-        Delivery.study_id == Job.study_id, Delivery.state == "pending", Delivery.error.is_not(None)
+        Delivery.study_id == Job.study_id,
+        Delivery.state == DeliveryState.PENDING,
+        Delivery.error.is_not(None),
     )
     signed = select(func.coalesce(Review.label, Prediction.label)).where(
         Review.prediction_id == Job.id, Review.accepted, _IS_LATEST
@@ -142,8 +145,8 @@ def audit_rows(
     session: Session, by: Filter, *, limit: int = 1000, before: int | None = None
 ) -> list[Row]:
     """Newest first. Jobs that only write objects are listed only if they failed."""
-    predicts = Job.kind.in_(["analyse", "correct"]) & (Job.status != "done")
-    chosen = select(Job.id).where(predicts | (Job.status == "failed")).limit(limit)
+    predicts = Job.kind.in_(PREDICTING) & (Job.status != JobStatus.DONE)
+    chosen = select(Job.id).where(predicts | (Job.status == JobStatus.FAILED)).limit(limit)
     return _page(
         session, by, chosen if before is None else chosen.where(Job.id < before), Job.id.desc()
     )
@@ -218,7 +221,7 @@ def other_results(session: Session, study: Study) -> list[Row]:
         Study.birth_date == study.birth_date,
         Study.id != study.id,
     )
-    usable = Job.status == "analysed", Prediction.review_state != "rejected"
+    usable = Job.status == JobStatus.ANALYSED, Prediction.review_state != ReviewState.REJECTED
     query = _listing().where(*same, *usable).order_by(Study.study_date.desc())
     return list(map(dict, session.execute(query).mappings()))
 
@@ -228,9 +231,7 @@ def studies_to_reanalyse(session: Session, model: str, job_ids: list[int] | None
     tried = Prediction.__table__.alias()
     seen = exists().where(tried.c.study_id == Prediction.study_id, tried.c.model == model)
     named = Prediction.study_id.in_(select(Job.study_id).where(Job.id.in_(job_ids or [])))
-    busy = exists().where(
-        Job.study_id == Prediction.study_id, Job.status.in_(["queued", "running"])
-    )
+    busy = exists().where(Job.study_id == Prediction.study_id, Job.status.in_(ACTIVE))
     own = Instance.study_id == Prediction.study_id, Instance.used
     whole = exists().where(*own) & ~exists().where(*own, Instance.deleted_at.is_not(None))
     query = select(Prediction.study_id).where(

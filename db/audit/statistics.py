@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from db.results.predictions import NO_CINE
+from db.states import ReviewState
 from db.tables import MeasuredValue, Prediction, Review
 
 GROUPINGS = ("month", "scanner", "model")
@@ -64,8 +65,8 @@ def statistics(session: Session, by: str) -> list[dict[str, Any]]:
         tally = tallies[keys[by]]
         tally.turnaround_s.append(first.turnaround_s)
         tally.refused += first.refusal_code is not None
-        if final.review_state != "unreviewed" and first.label:
-            accepted = final.review_state == "accepted"
+        if final.review_state != ReviewState.UNREVIEWED and first.label:
+            accepted = final.review_state == ReviewState.ACCEPTED
             tally.agreements.append(accepted and (labels[final.id] or final.label) == first.label)
         if final is not first:
             tally.corrected += 1

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from db import chain
+from db.states import JobStatus, ReviewState
 from db.tables import (
     ChainHead,
     Document,
@@ -24,7 +25,7 @@ BATCH = 500
 
 
 @dataclass
-class _Told:
+class _Logged:
     """What the chain says of the rows, gathered on one walk."""
 
     identities: dict[int, str] = field(default_factory=dict)
@@ -60,12 +61,12 @@ def problems(
     session: Session, file_problem: Callable[[str], str | None], saved_head: str | None = None
 ) -> Iterator[str]:
     """Each names its place. `file_problem` says what is wrong with the file that has this hash."""
-    told = _Told()
-    yield from _walk_chain(session, told, saved_head)
-    yield from _check_studies(session, told)
-    yield from _check_predictions(session, told)
-    yield from _check_reviews(session, told)
-    yield from _check_outputs(session, told, file_problem)
+    logged = _Logged()
+    yield from _walk_chain(session, logged, saved_head)
+    yield from _check_studies(session, logged)
+    yield from _check_predictions(session, logged)
+    yield from _check_reviews(session, logged)
+    yield from _check_outputs(session, logged, file_problem)
     kept = select(Instance.id, Instance.study_id, Instance.sha256).where(
         Instance.deleted_at.is_(None)
     )
@@ -74,7 +75,7 @@ def problems(
             yield f"instance {number} of study {study_id}: its file {sha256} {problem}"
 
 
-def _walk_chain(session: Session, told: _Told, saved_head: str | None) -> Iterator[str]:
+def _walk_chain(session: Session, logged: _Logged, saved_head: str | None) -> Iterator[str]:
     length, previous = 0, ""
     saved_seen = saved_head in (None, "0:")
     for event in session.scalars(
@@ -86,7 +87,7 @@ def _walk_chain(session: Session, told: _Told, saved_head: str | None) -> Iterat
         elif event.hash != chain.event_hash(previous, event):
             yield f"event {event.id}: altered"
         try:
-            told.note(event)
+            logged.note(event)
         except (KeyError, TypeError):
             yield f"event {event.id}: its details are not those of a {event.kind} event"
         length, previous = event.id, event.hash
@@ -98,19 +99,19 @@ def _walk_chain(session: Session, told: _Told, saved_head: str | None) -> Iterat
         yield f"head {saved_head}: not in this chain, which has been cut short or rewritten"
 
 
-def _check_studies(session: Session, told: _Told) -> Iterator[str]:
-    unseen = set(told.identities)
+def _check_studies(session: Session, logged: _Logged) -> Iterator[str]:
+    unseen = set(logged.identities)
     for study in session.scalars(select(Study).execution_options(yield_per=BATCH)):
         unseen.discard(study.id)
-        if study.erased != (study.id in told.erased):
+        if study.erased != (study.id in logged.erased):
             yield f"study {study.id}: its erasure does not match the log"
-        elif not study.erased and told.identities.get(study.id) != chain.identity_digest(study):
+        elif not study.erased and logged.identities.get(study.id) != chain.identity_digest(study):
             yield f"study {study.id}: its identity was altered"
     yield from (f"study {number}: removed" for number in sorted(unseen))
 
 
-def _check_predictions(session: Session, told: _Told) -> Iterator[str]:
-    unseen = dict(told.predictions)
+def _check_predictions(session: Session, logged: _Logged) -> Iterator[str]:
+    unseen = dict(logged.predictions)
     query = (
         select(Prediction, Document, Job, Study)
         .join(Document)
@@ -136,32 +137,34 @@ def _check_predictions(session: Session, told: _Told) -> Iterator[str]:
             intact = False
         if not intact:
             yield f"{place}: altered since event {event.id}"
-        is_current = told.current.get(study.id) == prediction.id
+        is_current = logged.current.get(study.id) == prediction.id
         status = (
-            ("refused" if prediction.refusal_code else "analysed") if is_current else "superseded"
+            (JobStatus.REFUSED if prediction.refusal_code else JobStatus.ANALYSED)
+            if is_current
+            else JobStatus.SUPERSEDED
         )
-        state = is_current, status, told.decisions.get(prediction.id, "unreviewed")
+        state = is_current, status, logged.decisions.get(prediction.id, ReviewState.UNREVIEWED)
         if state != (prediction.is_current, job.status, prediction.review_state):
             yield f"{place}: its status or review state does not match the log"
-        if study.id not in told.erased:
+        if study.id not in logged.erased:
             if event.details.get("series") != chain.erasable_digest(study, document.series):
                 yield f"{place}: its notes on the series were altered"
-            yield from _check_inputs(session, place, study, document, told)
+            yield from _check_inputs(session, place, study, document, logged)
     yield from (f"prediction {n}: removed since event {e.id}" for n, e in sorted(unseen.items()))
 
 
 def _check_inputs(
-    session: Session, place: str, study: Study, document: Document, told: _Told
+    session: Session, place: str, study: Study, document: Document, logged: _Logged
 ) -> Iterator[str]:
     kept = select(Instance.sha256).where(
         Instance.study_id == study.id, Instance.deleted_at.is_(None)
     )
-    if lost := set(document.inputs) - set(session.scalars(kept)) - told.expired:
+    if lost := set(document.inputs) - set(session.scalars(kept)) - logged.expired:
         yield f"{place}: {len(lost)} of its input images were removed"
 
 
-def _check_reviews(session: Session, told: _Told) -> Iterator[str]:
-    unseen = dict(told.reviews)
+def _check_reviews(session: Session, logged: _Logged) -> Iterator[str]:
+    unseen = dict(logged.reviews)
     query = (
         select(Review, Study)
         .join(Prediction, Prediction.id == Review.prediction_id)
@@ -172,7 +175,7 @@ def _check_reviews(session: Session, told: _Told) -> Iterator[str]:
         if (event := unseen.pop(review.id, None)) is None:
             yield f"{place}: no event records it"
         elif event.details.get("digest") != chain.review_digest(review) or (
-            study.id not in told.erased
+            study.id not in logged.erased
             and event.details.get("comment") != chain.erasable_digest(study, review.comment)
         ):
             yield f"{place}: altered since event {event.id}"
@@ -180,13 +183,13 @@ def _check_reviews(session: Session, told: _Told) -> Iterator[str]:
 
 
 def _check_outputs(
-    session: Session, told: _Told, file_problem: Callable[[str], str | None]
+    session: Session, logged: _Logged, file_problem: Callable[[str], str | None]
 ) -> Iterator[str]:
-    for job_id in sorted({*told.outputs, *session.scalars(select(Output.job_id).distinct())}):
+    for job_id in sorted({*logged.outputs, *session.scalars(select(Output.job_id).distinct())}):
         outputs = session.scalars(select(Output).where(Output.job_id == job_id)).all()
-        if told.outputs.get(job_id) != chain.outputs_digest(outputs):
+        if logged.outputs.get(job_id) != chain.outputs_digest(outputs):
             yield f"job {job_id}: the list of its outputs was altered"
         job = session.get(Job, job_id)
-        for output in outputs if job and job.study_id not in told.erased else ():
+        for output in outputs if job and job.study_id not in logged.erased else ():
             if problem := file_problem(output.sha256):
                 yield f"prediction {output.prediction_id}: its file {output.name} {problem}"

@@ -13,8 +13,10 @@ from sqlalchemy.orm import Session
 
 from db import chain
 from db.database import clock, now
+from db.queue.requests import LIVE, Analyse, analysis_request, stored
 from db.queue.studies import search_form
-from db.tables import UNFINISHED, Base, Instance, Job, Study
+from db.states import UNFINISHED, JobKind
+from db.tables import Base, Instance, Job, Study
 
 MAX_IDENTITY_CHARACTERS = 320
 _KNOWN_BY = ("key", *chain.IDENTITY)
@@ -43,8 +45,8 @@ class Arrival:
         return {name: self.identity[name].replace("\0", "")[:limit] for name in chain.IDENTITY}
 
 
-def record_instance(session: Session, arrival: Arrival, request: dict[str, Any]) -> None:
-    """A repeat raises no generation, but restarts the quiet time. `request` is empty if live."""
+def record_instance(session: Session, arrival: Arrival, request: Analyse) -> None:
+    """A repeat raises no generation, but restarts the quiet time."""
     _add(session, _locked_or_new(session, arrival.study_key, request), arrival, request)
 
 
@@ -84,12 +86,12 @@ def record_usual(session: Session, arrivals: Iterable[Arrival]) -> set[Arrival]:
                 recorded.add(arrival)
                 generation += 1
         if generation > study.generation:
-            changes = {"study_id": study.id, "generation": generation, "request": {}}
+            changes = {"study_id": study.id, "generation": generation, "request": stored(LIVE)}
             connection.execute(advance, changes)
     return recorded
 
 
-def _locked_or_new(session: Session, key: str, request: dict[str, Any]) -> Study:
+def _locked_or_new(session: Session, key: str, request: Analyse) -> Study:
     locked = select(Study).where(Study.key == key).with_for_update()
     if study := session.scalar(locked):
         return study
@@ -100,7 +102,7 @@ def _locked_or_new(session: Session, key: str, request: dict[str, Any]) -> Study
         generation=0,
         queued_generation=0,
         last_arrival=now(session),
-        request=request,
+        request=stored(request),
     )
     session.execute(new.on_conflict_do_nothing())
     return session.scalars(locked).one()
@@ -110,24 +112,29 @@ def _is_awaited(session: Session, study: Study) -> bool:
     """An import must not turn a live study, whose result the PACS awaits, into a silent one."""
     unfinished = select(Job.request).where(
         Job.study_id == study.id,
-        Job.kind == "analyse",
+        Job.kind == JobKind.ANALYSE,
         Job.status.in_(UNFINISHED),
     )
-    return {} in session.scalars(unfinished).all()
+    return stored(LIVE) in session.scalars(unfinished).all()
 
 
-def _add(session: Session, study: Study, arrival: Arrival, request: dict[str, Any]) -> None:
+def _asks_more(new: Analyse, old: Analyse) -> bool:
+    """As when a study that was imported is now to be delivered."""
+    more = new.deliver > old.deliver or new.replace_reviewed > old.replace_reviewed
+    return old != LIVE and (new == LIVE or more)
+
+
+def _add(session: Session, study: Study, arrival: Arrival, request: Analyse) -> None:
     details = arrival.details
     study.last_arrival = now(session)
     same = Instance.study_id == study.id, Instance.sha256 == arrival.sha256
     instance = session.scalar(select(Instance).where(*same))
     if instance and instance.deleted_at is None:
-        asks_more = not request or any(request[key] > study.request.get(key, 0) for key in request)
-        if study.request and asks_more:  # an imported study is now to be delivered, say
-            study.generation, study.request = study.generation + 1, request
+        if _asks_more(request, analysis_request(study.request)):
+            study.generation, study.request = study.generation + 1, stored(request)
         return
-    if not request or study.generation == study.queued_generation:
-        study.request = {} if request and _is_awaited(session, study) else request
+    if request == LIVE or study.generation == study.queued_generation:
+        study.request = stored(LIVE if request == LIVE or _is_awaited(session, study) else request)
     study.generation += 1
     instance = instance or Instance(study_id=study.id, **arrival.columns)
     instance.generation, instance.received_at = study.generation, study.last_arrival

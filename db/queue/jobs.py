@@ -9,13 +9,12 @@ from sqlalchemy.orm import Session
 
 from db import chain
 from db.database import Conflict, now
+from db.queue.requests import Batch, Live, Request, analysis_request, stored
 from db.queue.studies import lock_study
+from db.states import Attention, JobKind, JobStatus, Priority
 from db.tables import Instance, Job, Study
 
 ATTEMPTS = 5
-INTERACTIVE, LIVE, BACKGROUND = 0, 1, 2
-PREDICTING = ("analyse", "correct")
-WAITING_ATTENTION, FAILED_ATTENTION = 10, 25
 REPUBLISH_S = (5, 60)
 """A job that nobody has claimed is published again, more slowly the longer it has waited."""
 
@@ -27,19 +26,17 @@ class Lease:
     study_id: int
 
 
-def enqueue(
-    session: Session, study: Study, kind: str, request: dict[str, Any], *, actor: str, priority: int
-) -> Job:
+def enqueue(session: Session, study: Study, request: Request, actor: str) -> Job:
     moment = now(session)
     job = Job(
         study_id=study.id,
         generation=study.generation,
-        kind=kind,
-        request=request,
+        kind=request.kind,
+        request=stored(request),
         actor=actor,
-        priority=priority,
-        status="queued",
-        attention=WAITING_ATTENTION if kind == "analyse" and priority == LIVE else None,
+        priority=request.priority,
+        status=JobStatus.QUEUED,
+        attention=Attention.WAITING if isinstance(request, Live) else None,
         attempts_left=ATTEMPTS,
         not_before=moment,
         created_at=moment,
@@ -51,8 +48,7 @@ def enqueue(
 
 def _enqueue_analysis(session: Session, study: Study, actor: str) -> Job:
     """On the terms on which the study came: live, or imported."""
-    priority = BACKGROUND if study.request else LIVE
-    return enqueue(session, study, "analyse", study.request, actor=actor, priority=priority)
+    return enqueue(session, study, analysis_request(study.request), actor)
 
 
 def quiet_studies(session: Session, quiet: timedelta, limit: int = 50) -> list[int]:
@@ -73,15 +69,21 @@ def enqueue_quiet_study(session: Session, study_id: int, quiet: timedelta) -> No
         .group_by(Instance.sender)
     ).all()
     study.queued_generation = study.generation
-    older = Job.study_id == study_id, Job.kind == "analyse", Job.status.in_(["queued", "failed"])
-    session.execute(update(Job).where(*older).values(status="done", attention=None))
+    older = (
+        Job.study_id == study_id,
+        Job.kind == JobKind.ANALYSE,
+        Job.status.in_([JobStatus.QUEUED, JobStatus.FAILED]),
+    )
+    session.execute(update(Job).where(*older).values(status=JobStatus.DONE, attention=None))
     job = _enqueue_analysis(session, study, chain.SYSTEM)
     for sender, count in arrivals:
         chain.append(session, "received", sender, study_id, instances=count, job=job.id)
 
 
 def _head(size: int) -> Select[Job]:
-    return select(Job).where(Job.status == "queued").order_by(Job.priority, Job.id).limit(size)
+    return (
+        select(Job).where(Job.status == JobStatus.QUEUED).order_by(Job.priority, Job.id).limit(size)
+    )
 
 
 def first_due(window: int) -> tuple[ScalarSelect[Any], ScalarSelect[Any]]:
@@ -100,7 +102,7 @@ def take_for_publishing(session: Session, window: int) -> list[int]:
         wait = min(max((moment - job.created_at).total_seconds() / 4, soonest), latest)
         taken += session.scalars(
             update(Job)
-            .where(Job.id == job.id, Job.status == "queued", Job.not_before <= moment)
+            .where(Job.id == job.id, Job.status == JobStatus.QUEUED, Job.not_before <= moment)
             .values(not_before=moment + timedelta(seconds=wait))
             .returning(Job.id)
         )
@@ -109,17 +111,23 @@ def take_for_publishing(session: Session, window: int) -> list[int]:
 
 def claim(session: Session, job_id: int, duration: timedelta) -> Lease | None:
     """A duplicate message matches nothing, and a background job gives way to a live one."""
-    if session.scalar(select(exists().where(Job.status == "queued", Job.priority < BACKGROUND))):
-        waiting = Job.id == job_id, Job.status == "queued", Job.priority == BACKGROUND
+    if session.scalar(
+        select(exists().where(Job.status == JobStatus.QUEUED, Job.priority < Priority.BACKGROUND))
+    ):
+        waiting = (
+            Job.id == job_id,
+            Job.status == JobStatus.QUEUED,
+            Job.priority == Priority.BACKGROUND,
+        )
         if session.scalar(
             update(Job).where(*waiting).values(not_before=now(session)).returning(Job.id)
         ):
             return None
     row = session.execute(
         update(Job)
-        .where(Job.id == job_id, Job.status == "queued")
+        .where(Job.id == job_id, Job.status == JobStatus.QUEUED)
         .values(
-            status="running",
+            status=JobStatus.RUNNING,
             attempt=Job.attempt + 1,
             attempts_left=Job.attempts_left - 1,
             not_before=now(session) + duration,
@@ -130,7 +138,7 @@ def claim(session: Session, job_id: int, duration: timedelta) -> Lease | None:
 
 
 def _held(lease: Lease) -> tuple[Any, ...]:
-    return Job.id == lease.job_id, Job.attempt == lease.attempt, Job.status == "running"
+    return Job.id == lease.job_id, Job.attempt == lease.attempt, Job.status == JobStatus.RUNNING
 
 
 def renew(session: Session, lease: Lease, duration: timedelta) -> None:
@@ -149,7 +157,9 @@ def announce_files(session: Session, lease: Lease, hashes: list[str]) -> None:
         job.files = [*job.files, *hashes]
 
 
-def finish(session: Session, job: Job, status: str = "done", attention: int | None = None) -> None:
+def finish(
+    session: Session, job: Job, status: JobStatus = JobStatus.DONE, attention: int | None = None
+) -> None:
     job.status, job.attention, job.finished_at, job.error = status, attention, now(session), None
 
 
@@ -162,15 +172,15 @@ def release(session: Session, lease: Lease, error: str, *, only_if_expired: bool
     job.error = error
     if job.attempts_left > 0:
         pause_s = 0 if only_if_expired else 2 ** (ATTEMPTS - job.attempts_left - 1)
-        job.status, job.not_before = "queued", moment + timedelta(seconds=pause_s)
+        job.status, job.not_before = JobStatus.QUEUED, moment + timedelta(seconds=pause_s)
         return
-    job.status, job.attention, job.finished_at = "failed", FAILED_ATTENTION, moment
+    job.status, job.attention, job.finished_at = JobStatus.FAILED, Attention.FAILED, moment
     chain.append(session, "failed", chain.SYSTEM, job.study_id, job=job.id, error=error)
 
 
 def expired_leases(session: Session) -> list[Lease]:
     query = select(Job.id, Job.attempt, Job.study_id).where(
-        Job.status == "running", Job.not_before < now(session)
+        Job.status == JobStatus.RUNNING, Job.not_before < now(session)
     )
     return [Lease(*row) for row in session.execute(query)]
 
@@ -182,21 +192,21 @@ def retry(session: Session, job_id: int, actor: str) -> int:
         raise Conflict(f"There is no job {job_id}.")
     study = lock_study(session, job.study_id)
     session.refresh(job)
-    if study.erased or job.status not in ("failed", "refused"):
+    if study.erased or job.status not in (JobStatus.FAILED, JobStatus.REFUSED):
         raise Conflict(
             f"Job {job_id} is {job.status}; only a failed or refused one can be retried."
         )
-    if job.status == "failed":
-        job.status, job.attempts_left, job.not_before = "queued", ATTEMPTS, now(session)
-        job.attention = WAITING_ATTENTION if job.kind == "analyse" else None
+    if job.status == JobStatus.FAILED:
+        job.status, job.attempts_left, job.not_before = JobStatus.QUEUED, ATTEMPTS, now(session)
+        job.attention = Attention.WAITING if job.kind == JobKind.ANALYSE else None
     else:
         job = _enqueue_analysis(session, study, actor)
     chain.append(session, "retried", actor, study.id, job=job.id)
     return job.id
 
 
-def reanalyse(session: Session, study_id: int, request: dict[str, Any], actor: str) -> int:
+def reanalyse(session: Session, study_id: int, request: Batch, actor: str) -> int:
     study = lock_study(session, study_id)
-    job = enqueue(session, study, "analyse", request, actor=actor, priority=BACKGROUND)
+    job = enqueue(session, study, request, actor)
     chain.append(session, "reanalysis_requested", actor, study_id, job=job.id)
     return job.id

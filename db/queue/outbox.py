@@ -11,7 +11,8 @@ from sqlalchemy.orm import Session, aliased
 from db import chain
 from db.database import Conflict, now
 from db.queue.studies import lock_study
-from db.tables import UNFINISHED, Delivery, Job, Output, Prediction
+from db.states import UNFINISHED, DeliveryState, JobKind, ReviewState
+from db.tables import Delivery, Job, Output, Prediction
 
 Routes = Mapping[str, Collection[str]]
 """The kinds of object that each destination takes."""
@@ -20,7 +21,7 @@ MAX_BACK_OFF_S = 300
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parcel:
+class Transfer:
     delivery_id: int
     study_id: int
     attempt: int
@@ -36,7 +37,7 @@ def post(session: Session, study_id: int, outputs: Iterable[Output], routes: Rou
             output_id=output.id,
             study_id=study_id,
             destination=destination,
-            state="pending",
+            state=DeliveryState.PENDING,
             not_before=moment,
             created_at=moment,
         )
@@ -49,23 +50,29 @@ def post(session: Session, study_id: int, outputs: Iterable[Output], routes: Rou
 
 
 def _unsent(study_id: int) -> Update:
-    return update(Delivery).where(Delivery.study_id == study_id, Delivery.state == "pending")
+    return update(Delivery).where(
+        Delivery.study_id == study_id, Delivery.state == DeliveryState.PENDING
+    )
 
 
 def cancel(session: Session, study_id: int) -> None:
-    session.execute(_unsent(study_id).values(state="cancelled"))
+    session.execute(_unsent(study_id).values(state=DeliveryState.CANCELLED))
 
 
 def is_owed(session: Session, study_id: int, *, from_review: bool = False) -> bool:
-    rows = select(Delivery.id).where(Delivery.study_id == study_id, Delivery.state == "pending")
+    rows = select(Delivery.id).where(
+        Delivery.study_id == study_id, Delivery.state == DeliveryState.PENDING
+    )
     if from_review:
-        rows = rows.join(Output).join(Job, Job.id == Output.job_id).where(Job.kind == "review")
+        rows = (
+            rows.join(Output).join(Job, Job.id == Output.job_id).where(Job.kind == JobKind.REVIEW)
+        )
     return session.scalar(rows.limit(1)) is not None
 
 
 def was_sent(session: Session, output: Output, destination: str) -> bool:
     sent = Delivery.output_id == output.id, Delivery.destination == destination
-    return bool(session.scalar(select(exists().where(*sent, Delivery.state == "sent"))))
+    return bool(session.scalar(select(exists().where(*sent, Delivery.state == DeliveryState.SENT))))
 
 
 def was_posted(session: Session, prediction_id: int) -> bool:
@@ -85,10 +92,10 @@ def reports_to_replace(session: Session, study_id: int) -> list[Output]:
         select(Output, Delivery.state)
         .join(Delivery)
         .where(Delivery.study_id == study_id, Output.kind == "sr")
-        .where((Delivery.state != "cancelled") | (Delivery.attempt > 0))
+        .where((Delivery.state != DeliveryState.CANCELLED) | (Delivery.attempt > 0))
         .order_by(Output.id)
     ).all()
-    delivered = max((output.id for output, state in rows if state == "sent"), default=0)
+    delivered = max((output.id for output, state in rows if state == DeliveryState.SENT), default=0)
     return list(dict.fromkeys(output for output, _ in rows if output.id >= delivered))
 
 
@@ -102,13 +109,13 @@ def _due(session: Session, destination: str) -> Select[Delivery]:
     )
     return (
         select(Delivery)
-        .where(Delivery.state == "pending", Delivery.destination == destination)
+        .where(Delivery.state == DeliveryState.PENDING, Delivery.destination == destination)
         .where(Delivery.not_before <= moment, ~in_flight)
     )
 
 
 def first_due(destination: str) -> ScalarSelect[Any]:
-    pending = Delivery.state == "pending", Delivery.destination == destination
+    pending = Delivery.state == DeliveryState.PENDING, Delivery.destination == destination
     return select(func.min(Delivery.not_before)).where(*pending).scalar_subquery()
 
 
@@ -117,15 +124,15 @@ def next_study(session: Session, destination: str) -> int | None:
     return row.study_id if row else None
 
 
-def take(session: Session, destination: str, study_id: int, duration: timedelta) -> list[Parcel]:
+def take(session: Session, destination: str, study_id: int, duration: timedelta) -> list[Transfer]:
     lock_study(session, study_id)
     due = _due(session, destination).where(Delivery.study_id == study_id).order_by(Delivery.id)
-    parcels, until = [], now(session) + duration
+    transfers, until = [], now(session) + duration
     for row in session.scalars(due).all():
         row.attempt, row.leased_until = row.attempt + 1, until
         output = session.get_one(Output, row.output_id)
-        parcels.append(
-            Parcel(
+        transfers.append(
+            Transfer(
                 delivery_id=row.id,
                 study_id=study_id,
                 attempt=row.attempt,
@@ -133,32 +140,32 @@ def take(session: Session, destination: str, study_id: int, duration: timedelta)
                 sop_class=output.sop_class or "",
             )
         )
-    return parcels
+    return transfers
 
 
-def _held(session: Session, parcels: list[Parcel]) -> list[tuple[Parcel, Delivery]]:
-    lock_study(session, parcels[0].study_id)
-    rows = ((parcel, session.get_one(Delivery, parcel.delivery_id)) for parcel in parcels)
+def _held(session: Session, transfers: list[Transfer]) -> list[tuple[Transfer, Delivery]]:
+    lock_study(session, transfers[0].study_id)
+    rows = ((transfer, session.get_one(Delivery, transfer.delivery_id)) for transfer in transfers)
     return [(p, row) for p, row in rows if row.attempt == p.attempt and row.leased_until]
 
 
-def renew(session: Session, parcels: list[Parcel], duration: timedelta) -> None:
-    for _, row in _held(session, parcels):
+def renew(session: Session, transfers: list[Transfer], duration: timedelta) -> None:
+    for _, row in _held(session, transfers):
         row.leased_until = now(session) + duration
 
 
-def is_wanted(session: Session, parcel: Parcel) -> bool:
-    row = session.get_one(Delivery, parcel.delivery_id)
-    return row.state == "pending" and row.attempt == parcel.attempt
+def is_wanted(session: Session, transfer: Transfer) -> bool:
+    row = session.get_one(Delivery, transfer.delivery_id)
+    return row.state == DeliveryState.PENDING and row.attempt == transfer.attempt
 
 
-def settle(session: Session, errors: Mapping[Parcel, str | None]) -> None:
-    """Record how each parcel fared; `None` is success. Failures are retried without end."""
+def settle(session: Session, errors: Mapping[Transfer, str | None]) -> None:
+    """Record how each transfer fared; `None` is success. Failures are retried without end."""
     sent, moment = [], now(session)
-    for parcel, row in _held(session, list(errors)):
-        row.leased_until, row.error = None, errors[parcel]
+    for transfer, row in _held(session, list(errors)):
+        row.leased_until, row.error = None, errors[transfer]
         if row.error is None:
-            row.state = "sent"
+            row.state = DeliveryState.SENT
             sent.append(row)
         else:
             pause_s = min(2 ** min(row.attempt - 1, 10), MAX_BACK_OFF_S)
@@ -186,16 +193,16 @@ def resend(session: Session, prediction_id: int, routes: Routes, actor: str, *, 
     if study.erased or not prediction.is_current:
         raise Conflict(f"Prediction {prediction_id} is superseded or erased, so it is not sent.")
     outputs = latest_outputs(session, prediction_id)
-    if prediction.review_state == "unreviewed":
+    if prediction.review_state == ReviewState.UNREVIEWED:
         if (hold or prediction.corrects) and not prediction.refusal_code:
             raise Conflict(f"Prediction {prediction_id} is held until a reviewer accepts it.")
     elif review_is_pending(session, study.id):
         raise Conflict("The reviewer's report is still being written. It is sent when it is ready.")
-    elif prediction.review_state == "rejected":
+    elif prediction.review_state == ReviewState.REJECTED:
         outputs = [output for output in outputs if output.job_id != prediction_id]
     unsent = _unsent(study.id).where(Delivery.destination.in_(routes))
     own = select(Output.id).where(Output.prediction_id == prediction_id)
-    session.execute(unsent.where(Delivery.output_id.in_(own)).values(state="cancelled"))
+    session.execute(unsent.where(Delivery.output_id.in_(own)).values(state=DeliveryState.CANCELLED))
     # What is left is a reviewer's word on an earlier result, such as its withdrawal.
     hurried = session.scalars(unsent.values(not_before=now(session)).returning(Delivery.id)).all()
     if not (count := len(hurried) + post(session, study.id, outputs, routes)):
@@ -217,7 +224,7 @@ def stuck(session: Session) -> list[tuple[Any, ...]]:
         .select_from(Delivery)
         .join(Output)
     )
-    query = query.where(Delivery.state == "pending").group_by(
+    query = query.where(Delivery.state == DeliveryState.PENDING).group_by(
         Output.prediction_id, Delivery.destination
     )
     return [tuple(row) for row in session.execute(query.order_by(Output.prediction_id))]
@@ -227,6 +234,6 @@ def review_is_pending(session: Session, study_id: int) -> bool:
     unfinished = Job.status.in_(UNFINISHED)
     return bool(
         session.scalar(
-            select(exists().where(Job.study_id == study_id, Job.kind == "review", unfinished))
+            select(exists().where(Job.study_id == study_id, Job.kind == JobKind.REVIEW, unfinished))
         )
     )

@@ -9,17 +9,8 @@ from sqlalchemy.orm import Session, aliased
 
 from db import chain
 from db.database import Conflict, now
-from db.tables import (
-    UNFINISHED,
-    Delivery,
-    Document,
-    Instance,
-    Job,
-    Output,
-    Prediction,
-    Review,
-    Study,
-)
+from db.states import UNFINISHED, DeliveryState, JobStatus
+from db.tables import Delivery, Document, Instance, Job, Output, Prediction, Review, Study
 
 
 def lock_study(session: Session, study_id: int) -> Study:
@@ -121,10 +112,10 @@ def erase(session: Session, study_id: int, actor: str, unlink: Callable[[str], N
         update(Job).where(Job.study_id == study_id).values(attention=None),
         update(Job)
         .where(Job.study_id == study_id, Job.status.in_(UNFINISHED))
-        .values(status="done"),
+        .values(status=JobStatus.DONE),
         update(Delivery)
-        .where(Delivery.study_id == study_id, Delivery.state == "pending")
-        .values(state="cancelled"),
+        .where(Delivery.study_id == study_id, Delivery.state == DeliveryState.PENDING)
+        .values(state=DeliveryState.CANCELLED),
     ):
         session.execute(statement)
     for sha256 in files - set(session.scalars(shared)):

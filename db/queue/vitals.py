@@ -8,6 +8,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from db.database import now
+from db.states import ACTIVE, UNFINISHED, DeliveryState
 from db.tables import Delivery, Document, Heartbeat, Job, Prediction, Study
 
 BEAT = timedelta(seconds=10)
@@ -52,10 +53,9 @@ def vitals(session: Session) -> Vitals:
         rows = session.execute(select(column, func.count()).where(*where).group_by(column))
         return {name: count for name, count in rows}  # noqa: C416
 
-    watched = ("queued", "running", "failed")
-    oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status.in_(watched[:2])))
+    oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status.in_(ACTIVE)))
     latest = session.scalar(select(func.max(Job.finished_at)))
-    pending = Delivery.state == "pending"
+    pending = Delivery.state == DeliveryState.PENDING
     return Vitals(
         workers=alive(session, "worker"),
         dispatchers=alive(session, "dispatcher"),
@@ -63,7 +63,7 @@ def vitals(session: Session) -> Vitals:
             select(func.count()).where(Study.generation > Study.queued_generation)
         )
         or 0,
-        jobs=dict.fromkeys(watched, 0) | counts(Job.status, Job.status.in_(watched)),
+        jobs=dict.fromkeys(UNFINISHED, 0) | counts(Job.status, Job.status.in_(UNFINISHED)),
         oldest_job_s=age(oldest),
         stalled_s=min(age(oldest), age(latest or oldest)),
         undelivered=counts(Delivery.destination, pending),

@@ -11,7 +11,9 @@ from sqlalchemy.orm import Session
 from db import chain
 from db.database import now
 from db.queue import jobs, outbox
+from db.queue.requests import LIVE, Analyse, Batch, Correct, ReportRefusal, request_of
 from db.queue.studies import lock_study
+from db.states import Attention, JobKind, JobStatus, Priority, ReviewState
 from db.tables import Document, Instance, Job, MeasuredValue, Output, Prediction, Study
 
 File = Mapping[str, Any]
@@ -19,7 +21,6 @@ File = Mapping[str, Any]
 
 NO_CINE = "no_cine"
 """The refusal of a study that is not cardiac: nobody waits for it."""
-UNREVIEWED_ATTENTION, REFUSED_ATTENTION, SETTLED_ATTENTION = 20, 15, 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +55,7 @@ def next_revision(session: Session, study_id: int) -> int:
 
 
 def _has_human_work(prediction: Prediction) -> bool:
-    return prediction.review_state != "unreviewed" or prediction.corrects is not None
+    return prediction.review_state != ReviewState.UNREVIEWED or prediction.corrects is not None
 
 
 def adds_nothing(
@@ -63,12 +64,12 @@ def adds_nothing(
     """After a change of model, a stray key image must not undo a review of the same images."""
     old = current(session, job.study_id)
     if (
-        job.kind != "analyse"
+        job.kind != JobKind.ANALYSE
         or old is None
         or retaken.get(old.selection, old.selection) != selection
     ):
         return False
-    return old.model == model or (not job.request and _has_human_work(old))
+    return old.model == model or (request_of(job) == LIVE and _has_human_work(old))
 
 
 def add_outputs(
@@ -82,25 +83,25 @@ def add_outputs(
 
 def _may_become_current(study: Study, job: Job, old: Prediction | None, outcome: Outcome) -> bool:
     loses_result = outcome.refusal_code and old is not None and old.refusal_code is None
-    if job.kind == "correct":
-        seen = job.request["base"], job.request["review_state"]
+    if isinstance(request := request_of(job), Correct):
+        seen = request.base, request.review_state
         return old is not None and (old.id, old.review_state) == seen and not loses_result
     if job.generation < study.generation:
         return False
     if outcome.refusal_code == NO_CINE and loses_result:
         return False  # its images have expired, and something unrelated has arrived
     protected = old is not None and _has_human_work(old)
-    return not (job.request and protected) or bool(job.request.get("replace_reviewed"))
+    return not (isinstance(request, Batch) and protected and not request.replace_reviewed)
 
 
 def _delivers(job: Job) -> bool:
-    return job.kind == "analyse" and (not job.request or bool(job.request.get("deliver")))
+    return isinstance(request := request_of(job), Analyse) and request.deliver
 
 
 def _attention(outcome: Outcome) -> int:
     if outcome.refusal_code:
-        return SETTLED_ATTENTION if outcome.refusal_code == NO_CINE else REFUSED_ATTENTION
-    return UNREVIEWED_ATTENTION + outcome.urgency
+        return Attention.SETTLED if outcome.refusal_code == NO_CINE else Attention.REFUSED
+    return Attention.UNREVIEWED + outcome.urgency
 
 
 def commit_prediction(
@@ -114,7 +115,7 @@ def commit_prediction(
         return False
     is_current = _may_become_current(study, job, old, outcome)
     # What the PACS is still owed for the old result, it is now owed for the new one.
-    wanted = _delivers(job) or (job.kind == "analyse" and outbox.is_owed(session, study.id))
+    wanted = _delivers(job) or (job.kind == JobKind.ANALYSE and outbox.is_owed(session, study.id))
     posted = is_current and wanted and not hold and bool(outcome.files)
     if is_current and old:
         # A reviewer's report, above all a withdrawal, still goes unless this result replaces it.
@@ -122,22 +123,22 @@ def commit_prediction(
             outbox.cancel(session, study.id)
         old.is_current = False
         session.execute(
-            update(Job).where(Job.id == old.id).values(status="superseded", attention=None)
+            update(Job).where(Job.id == old.id).values(status=JobStatus.SUPERSEDED, attention=None)
         )
         session.flush()
     since = (
         study.last_arrival
-        if job.priority == jobs.LIVE and job.actor == chain.SYSTEM
+        if job.priority == Priority.LIVE and job.actor == chain.SYSTEM
         else job.created_at
     )
-    corrected = job.kind == "correct" and not outcome.refusal_code
+    corrected = job.kind == JobKind.CORRECT and not outcome.refusal_code
     prediction = Prediction(
         id=job.id,
         study_id=study.id,
         revision=outcome.revision,
         corrects=job.request.get("base"),
         is_current=is_current,
-        review_state="unreviewed",
+        review_state=ReviewState.UNREVIEWED,
         label=outcome.label,
         refusal_code=outcome.refusal_code,
         model=outcome.model,
@@ -165,14 +166,14 @@ def commit_prediction(
     mark_used(session, study.id, outcome.inputs)
     if posted:
         outbox.post(session, study.id, outputs, routes)
-    status = "refused" if outcome.refusal_code else "analysed"
+    status = JobStatus.REFUSED if outcome.refusal_code else JobStatus.ANALYSED
     if is_current:
         jobs.finish(session, job, status, _attention(outcome))
     else:
-        jobs.finish(session, job, "superseded")
+        jobs.finish(session, job, JobStatus.SUPERSEDED)
     chain.append(
         session,
-        "corrected" if job.kind == "correct" else status,
+        "corrected" if job.kind == JobKind.CORRECT else status,
         job.actor,
         study.id,
         prediction=job.id,
@@ -194,7 +195,7 @@ def keep_current(
     if old is None or not _delivers(job) or _has_human_work(old):
         return
     if old.refusal_code:
-        session.execute(update(Job).where(Job.id == old.id).values(priority=jobs.LIVE))
+        session.execute(update(Job).where(Job.id == old.id).values(priority=Priority.LIVE))
     elif not (hold or outbox.was_posted(session, old.id)):
         outbox.post(session, job.study_id, outbox.latest_outputs(session, old.id), routes)
 
@@ -212,13 +213,13 @@ def unreported_refusals(session: Session, patience: timedelta) -> list[int]:
     cutoff = now(session) - patience
     notice = Job.__table__.alias()
     reported = exists().where(
-        notice.c.study_id == Job.study_id, notice.c.kind == "notice", notice.c.id > Job.id
+        notice.c.study_id == Job.study_id, notice.c.kind == JobKind.NOTICE, notice.c.id > Job.id
     )
     query = (
         select(Job.id)
         .join(Study)
-        .where(Job.attention == REFUSED_ATTENTION, Job.status == "refused")
-        .where(Job.priority == jobs.LIVE, Job.finished_at <= cutoff, ~reported)
+        .where(Job.attention == Attention.REFUSED, Job.status == JobStatus.REFUSED)
+        .where(Job.priority == Priority.LIVE, Job.finished_at <= cutoff, ~reported)
         .where(Study.generation == Study.queued_generation)
     )
     return list(session.scalars(query))
@@ -227,5 +228,4 @@ def unreported_refusals(session: Session, patience: timedelta) -> list[int]:
 def enqueue_notice(session: Session, prediction_id: int, patience: timedelta) -> None:
     study = lock_study(session, session.get_one(Prediction, prediction_id).study_id)
     if prediction_id in unreported_refusals(session, patience):
-        request = {"prediction": prediction_id}
-        jobs.enqueue(session, study, "notice", request, actor=chain.SYSTEM, priority=jobs.LIVE)
+        jobs.enqueue(session, study, ReportRefusal(prediction=prediction_id), chain.SYSTEM)

@@ -9,9 +9,11 @@ from sqlalchemy.orm import Session
 from db import chain
 from db.database import Conflict, now
 from db.queue import jobs, outbox
+from db.queue.requests import Correct, ReportDecision
 from db.queue.studies import lock_study
-from db.results.predictions import SETTLED_ATTENTION, File, add_outputs
-from db.tables import UNFINISHED, Document, Instance, Job, Prediction, Review, Study
+from db.results.predictions import File, add_outputs
+from db.states import ACTIVE, UNFINISHED, Attention, JobKind, JobStatus, ReviewState
+from db.tables import Document, Instance, Job, Prediction, Review, Study
 
 
 def latest_review(session: Session, prediction_id: int) -> Review | None:
@@ -39,8 +41,8 @@ def _as_seen(
         )
     correcting = (
         Job.study_id == study.id,
-        Job.kind == "correct",
-        Job.status.in_(["queued", "running"]),
+        Job.kind == JobKind.CORRECT,
+        Job.status.in_(ACTIVE),
     )
     if session.scalar(select(exists().where(*correcting))):
         raise Conflict("A correction of this result is being computed. Reload in a moment.")
@@ -51,7 +53,7 @@ def has_unmeasured_images(session: Session, study: Study) -> bool:
     """Whether images have arrived that no job has finished with."""
     unfinished = exists().where(
         Job.study_id == study.id,
-        Job.kind == "analyse",
+        Job.kind == JobKind.ANALYSE,
         Job.actor == chain.SYSTEM,
         Job.status.in_(UNFINISHED),
     )
@@ -80,8 +82,8 @@ def _check_acceptable(session: Session, study: Study, prediction: Prediction) ->
 def _close_overtaken_reports(session: Session, prediction: Prediction) -> None:
     waiting = select(Job).where(
         Job.study_id == prediction.study_id,
-        Job.kind == "review",
-        Job.status.in_(["queued", "failed"]),
+        Job.kind == JobKind.REVIEW,
+        Job.status.in_([JobStatus.QUEUED, JobStatus.FAILED]),
     )
     for job in session.scalars(waiting.with_for_update()).all():
         if job.request["prediction"] == prediction.id:
@@ -99,8 +101,8 @@ def request_correction(
     """Returns the job, whose id the new revision will have."""
     study, prediction = _as_seen(session, prediction_id, seen_review)
     _check_images_are_kept(session, prediction)
-    request = {"base": prediction.id, "review_state": prediction.review_state, "changes": changes}
-    job = jobs.enqueue(session, study, "correct", request, actor=actor, priority=jobs.INTERACTIVE)
+    request = Correct(base=prediction.id, review_state=prediction.review_state, changes=changes)
+    job = jobs.enqueue(session, study, request, actor)
     chain.append(
         session, "correction_requested", actor, study.id, prediction=prediction.id, job=job.id
     )
@@ -131,11 +133,11 @@ def decide(
         created_at=now(session),
     )
     session.add(review)
-    prediction.review_state = "accepted" if accepted else "rejected"
-    session.execute(update(Job).where(Job.id == prediction_id).values(attention=SETTLED_ATTENTION))
+    prediction.review_state = ReviewState.ACCEPTED if accepted else ReviewState.REJECTED
+    session.execute(update(Job).where(Job.id == prediction_id).values(attention=Attention.SETTLED))
     outbox.cancel(session, study.id)
-    request = {"prediction": prediction_id, "review": review.id}
-    job = jobs.enqueue(session, study, "review", request, actor=reviewer, priority=jobs.INTERACTIVE)
+    request = ReportDecision(prediction=prediction_id, review=review.id)
+    job = jobs.enqueue(session, study, request, reviewer)
     chain.append(
         session,
         "reviewed",

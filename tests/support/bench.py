@@ -9,6 +9,7 @@ from sqlalchemy import select, text, update
 from db.audit import queries
 from db.database import now
 from db.queue import jobs
+from db.queue.requests import LIVE
 from db.results import predictions
 from db.tables import Delivery, Job
 from dicom_io.network.status import Status
@@ -18,7 +19,7 @@ from worker.audit.verify import problems
 from worker.ingest.intake import Intake
 from worker.jobs.runner import Runner
 from worker.report.result import to_json
-from worker.service.delivery import Courier
+from worker.service.delivery import Sender
 from worker.service.dispatcher import Dispatcher
 from worker.settings import Settings
 from worker.site import open_site
@@ -52,7 +53,7 @@ class Bench:
     def dispatcher(self):
         return Dispatcher(self.site)
 
-    def receive(self, files, request=None):
+    def receive(self, files, request=LIVE):
         for file in files:
             assert Intake(self.site).take(file, "SCANNER", request) is Status.SUCCESS
 
@@ -77,8 +78,8 @@ class Bench:
         with self.write() as session:
             session.execute(update(Delivery).values(not_before=now(session)))
         for destination in self.site.settings.destinations:
-            courier = Courier(self.site, destination)
-            while courier.deliver_one_study():
+            sender = Sender(self.site, destination)
+            while sender.deliver_one_study():
                 pass
 
     def process(self, files):

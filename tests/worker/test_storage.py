@@ -3,11 +3,10 @@
 import pytest
 
 from db.queue import jobs, studies
+from db.queue.requests import Batch
 from tests.support.bench import Bench
 from worker.settings import ConfigError
 from worker.store import Store
-
-IMPORT = {"deliver": False, "replace_reviewed": False}
 
 
 def stored_files(bench):
@@ -45,7 +44,7 @@ def test_a_folder_that_had_a_database_url_gets_no_stray_database(tmp_path, postg
 
 def test_an_archive_is_delivered_only_when_an_import_asks(bench, scan, pacs):
     for deliver, objects in ((False, 0), (False, 0), (True, 6), (True, 6)):
-        bench.receive(scan.files(), IMPORT | {"deliver": deliver})
+        bench.receive(scan.files(), Batch(deliver=deliver))
         bench.process([])
         assert len(pacs.received) == objects
 
@@ -53,7 +52,7 @@ def test_an_archive_is_delivered_only_when_an_import_asks(bench, scan, pacs):
 def test_retrying_an_imported_refusal_sends_nothing(tmp_path, scan, pacs):
     settings = {"destinations": [pacs.destination], "report": {"refusal_after_seconds": 1e-6}}
     with Bench(tmp_path, **settings) as bench:
-        bench.receive(scan.files()[:20], IMPORT)
+        bench.receive(scan.files()[:20], Batch())
         bench.work()
         with bench.write() as session:
             jobs.retry(session, 1, "test")

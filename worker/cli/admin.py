@@ -1,7 +1,7 @@
 """Commands for whoever runs the service."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -14,10 +14,6 @@ Deliver = Annotated[bool, typer.Option("--deliver", help="Send the results to th
 ReplaceReviewed = Annotated[
     bool, typer.Option("--replace-reviewed", help="Displace reviewed and corrected results too.")
 ]
-
-
-def _request(deliver: bool, replace_reviewed: bool) -> dict[str, Any]:
-    return {"deliver": deliver, "replace_reviewed": replace_reviewed}
 
 
 @app.command()
@@ -84,6 +80,7 @@ def reanalyze(
     """Analyse studies that the configured model has not seen. They wait behind live studies."""
     from db.audit import queries
     from db.queue import jobs
+    from db.queue.requests import Batch
     from pipeline.networks.model_folder import ModelFolder
 
     site = site_from(config)
@@ -92,7 +89,12 @@ def reanalyze(
         study_ids = queries.studies_to_reanalyse(session, model, job_ids)
     for study_id in study_ids:
         with site.database.write() as session:
-            jobs.reanalyse(session, study_id, _request(deliver, replace_reviewed), actor())
+            jobs.reanalyse(
+                session,
+                study_id,
+                Batch(deliver=deliver, replace_reviewed=replace_reviewed),
+                actor(),
+            )
     console.print(f"{len(study_ids)} studies are queued.")
 
 
@@ -106,6 +108,7 @@ def import_archive(
     """Take in an archive of DICOM files. If it is interrupted, run it again."""
     from rich.progress import Progress
 
+    from db.queue.requests import Batch
     from worker.ingest.archive import import_files
     from worker.ingest.folders import files_under
 
@@ -114,7 +117,7 @@ def import_archive(
         raise Failure(f"{folder} holds no files.")
     with Progress() as progress:
         task = progress.add_task("Importing", total=len(files))
-        request = _request(deliver, replace_reviewed)
+        request = Batch(deliver=deliver, replace_reviewed=replace_reviewed)
         counts = import_files(site, files, request, actor(), lambda: progress.advance(task))
     console.print(", ".join(f"{count} {what}" for what, count in counts.items()) + ".")
     raise typer.Exit(1 if counts["unreadable"] or counts["too large"] else 0)

@@ -4,9 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from db.chain import digest
+from db.queue.requests import Batch
 from dicom_io.network.status import Status
 from dicom_io.reading.files import looks_like_dicom
 from worker.ingest.intake import Intake
@@ -14,7 +14,7 @@ from worker.site import Site
 
 
 def import_files(
-    site: Site, files: list[Path], request: dict[str, Any], actor: str, advance: Callable[[], None]
+    site: Site, files: list[Path], request: Batch, actor: str, advance: Callable[[], None]
 ) -> Counter[str]:
     """A journal of the files that are done lets an interrupted import skip them unread."""
     journal_path = site.store.root / f"import-{digest(os.path.commonpath(files))[:16]}.journal"
@@ -34,7 +34,7 @@ def import_files(
     return counts
 
 
-def _import_file(site: Site, path: Path, request: dict[str, Any], actor: str) -> str:
+def _import_file(site: Site, path: Path, request: Batch, actor: str) -> str:
     try:
         if path.name.upper() == "DICOMDIR" or not looks_like_dicom(path):
             return "not DICOM images"

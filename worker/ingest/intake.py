@@ -4,11 +4,11 @@ import logging
 import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from db.queue.arrivals import Arrival, record_instance, record_usual
+from db.queue.requests import LIVE, Analyse
 from dicom_io.network.status import Status
 from dicom_io.reading.files import is_own, read_identity, read_start
 from dicom_io.reading.header import DAMAGED
@@ -35,19 +35,19 @@ class Intake:
         self._batch = _Batch()
         self._joining, self._committing = threading.Lock(), threading.Lock()
 
-    def take(self, data: bytes, sender: str, request: dict[str, Any] | None = None) -> Status:
+    def take(self, data: bytes, sender: str, request: Analyse = LIVE) -> Status:
         """Succeeds only once both the file and its row would survive a power cut."""
         site = self._site
         try:
             if site.store.free_bytes() - len(data) < site.settings.listener.min_free_mb * 1e6:
                 log.error("refused an instance: the disk has less than listener.min_free_mb left")
                 return Status.OUT_OF_RESOURCES
-            return self._keep(data, sender, request or {})
+            return self._keep(data, sender, request)
         except (OSError, SQLAlchemyError):
             log.exception("could not keep an instance")
             return Status.OUT_OF_RESOURCES
 
-    def _keep(self, data: bytes, sender: str, request: dict[str, Any]) -> Status:
+    def _keep(self, data: bytes, sender: str, request: Analyse) -> Status:
         with self._site.store.stage(data) as file:
             try:
                 header = read_start(file.path)
@@ -65,7 +65,7 @@ class Intake:
                 size=len(data),
                 sender=sender,
             )
-            if request or not self._record_with_others(arrival, file):
+            if request != LIVE or not self._record_with_others(arrival, file):
                 with self._site.database.write() as session:
                     record_instance(session, arrival, request)
                     self._site.store.admit(file)

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from db.queue import jobs, outbox
+from db.queue.requests import LIVE, request_of
 from db.results import predictions
+from db.states import JobKind
 from db.tables import Job, Study
 from dicom_io.exam import Reading
 from dicom_io.selection.assemble import DicomExam
@@ -30,9 +32,9 @@ def predict(site: Site, models: Models, lease: jobs.Lease, folder: Path) -> None
             model=models.folder.id,
             revision=predictions.next_revision(session, job.study_id),
             replaces=tuple(map(as_written, replaces)),
-            corrected=job.kind == "correct",
+            corrected=job.kind == JobKind.CORRECT,
         )
-    if job.kind == "analyse" and overtaken and not job.request:
+    if overtaken and request_of(job) == LIVE:
         return _finish(site, lease, None)
     report, reading = site.settings.report, recipe.read(site.store)
     selection, known = fingerprint_of(reading).whole, retaken(site, lease.study_id)

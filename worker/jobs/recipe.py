@@ -7,6 +7,7 @@ import numpy as np
 from sqlalchemy.orm import Session
 
 from db.queue import outbox, studies
+from db.queue.requests import Correct, request_of
 from db.tables import Document, Job
 from dicom_io.exam import Reading
 from pipeline.correct import Correction
@@ -66,10 +67,10 @@ def overlays_hash(session: Session, prediction_id: int) -> str | None:
 def recipe_of(session: Session, job: Job) -> Recipe:
     """Of a job that is to run, or of one that has made its prediction."""
     own = session.get(Document, job.id)
-    if job.kind != "correct":
+    if not isinstance(request := request_of(job), Correct):
         return Recipe(inputs=own.inputs if own else studies.instance_hashes(session, job.study_id))
-    changes = Changes.model_validate(job.request["changes"])
-    base = session.get_one(Document, job.request["base"])
+    changes = Changes.model_validate(request.changes)
+    base = session.get_one(Document, request.base)
     earlier = recipe_of(session, session.get_one(Job, base.prediction_id))
     entered: dict[str, Any] = changes.model_dump(
         include={"height_cm", "weight_kg"}, exclude_none=True

@@ -7,6 +7,7 @@ import numpy as np
 
 from db.queue import jobs, outbox
 from db.results import reviews
+from db.states import JobKind
 from db.tables import Document, Job, Prediction, Review
 from dicom_io.reading.frames import SourceFile, read_instance
 from dicom_io.reading.header import DAMAGED
@@ -36,7 +37,9 @@ def reissue(site: Site, lease: jobs.Lease, folder: Path) -> None:
         job = session.get_one(Job, lease.job_id)
         prediction = session.get_one(Prediction, job.request["prediction"])
         document = session.get_one(Document, prediction.id)
-        review = session.get_one(Review, job.request["review"]) if job.kind == "review" else None
+        review = (
+            session.get_one(Review, job.request["review"]) if job.kind == JobKind.REVIEW else None
+        )
         replaces = outbox.reports_to_replace(session, job.study_id)
         recipe = recipe_of(session, session.get_one(Job, prediction.id))
         outputs = outbox.latest_outputs(session, prediction.id)

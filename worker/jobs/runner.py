@@ -5,6 +5,7 @@ import time
 from datetime import timedelta
 
 from db.queue import jobs
+from db.states import PREDICTING
 from db.tables import Job
 from worker.compute import load_models
 from worker.jobs.predict import predict
@@ -46,7 +47,7 @@ class Runner:
                 kind = session.get_one(Job, lease.job_id).kind
             renewing = Ticker("lease", self._duration.total_seconds() / 4, renew, wait_first=True)
             with renewing, self.site.store.workspace() as folder:
-                if kind in jobs.PREDICTING:
+                if kind in PREDICTING:
                     predict(self.site, self.models, lease, folder)
                 else:
                     reissue(self.site, lease, folder)

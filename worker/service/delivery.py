@@ -1,4 +1,4 @@
-"""Empties the outbox toward one destination. Each has its own courier, so none waits."""
+"""Empties the outbox toward one destination. Each has its own sender, so none waits."""
 
 import logging
 from datetime import timedelta
@@ -28,16 +28,16 @@ def peer_of(destination: Destination, settings: Settings) -> Peer:
     )
 
 
-class Courier:
+class Sender:
     def __init__(self, site: Site, destination: Destination) -> None:
         self._site, self._database = site, site.database
         self._peer = peer_of(destination, site.settings)
         self._lease = timedelta(seconds=site.settings.worker.lease_seconds)
-        self._glance = site.database.glance(outbox.first_due(destination.ae_title))
+        self._overdue = site.database.age_query(outbox.first_due(destination.ae_title))
 
     def deliver_one_study(self) -> bool:
         """True if it sent anything."""
-        name, (overdue,) = self._peer.ae_title, self._glance()
+        name, (overdue,) = self._peer.ae_title, self._overdue()
         if overdue is None or overdue < timedelta(0):
             return False
         with self._database.read() as session:
@@ -45,16 +45,16 @@ class Courier:
         if study_id is None:
             return False
         with self._database.write() as session:
-            parcels = outbox.take(session, name, study_id, self._lease)
-        if not parcels:
+            transfers = outbox.take(session, name, study_id, self._lease)
+        if not transfers:
             return False
 
         def renew() -> None:
             with self._database.write() as session:
-                outbox.renew(session, parcels, self._lease)
+                outbox.renew(session, transfers, self._lease)
 
         with Ticker("delivery lease", self._lease.total_seconds() / 4, renew, wait_first=True):
-            errors = self._send(parcels)
+            errors = self._send(transfers)
         with self._database.write() as session:
             outbox.settle(session, errors)
         sent, place = list(errors.values()).count(None), {"study": study_id, "destination": name}
@@ -64,9 +64,9 @@ class Courier:
             log.info("delivered", extra={**place, "count": sent})
         return sent > 0
 
-    def _send(self, parcels: list[outbox.Parcel]) -> dict[outbox.Parcel, str | None]:
-        errors: dict[outbox.Parcel, str | None] = {}
-        waiting = list(parcels)
+    def _send(self, transfers: list[outbox.Transfer]) -> dict[outbox.Transfer, str | None]:
+        errors: dict[outbox.Transfer, str | None] = {}
+        waiting = list(transfers)
         while waiting:
             connected = False
             try:
@@ -81,12 +81,12 @@ class Courier:
                 errors |= dict.fromkeys(failed, f"{self._peer.ae_title}: {error}")
         return errors
 
-    def _send_one(self, connection: Connection, parcel: outbox.Parcel) -> str | None:
+    def _send_one(self, connection: Connection, transfer: outbox.Transfer) -> str | None:
         with self._database.read() as session:
-            if not outbox.is_wanted(session, parcel):
+            if not outbox.is_wanted(session, transfer):
                 return "superseded before it was sent"
         try:
-            connection.store(self._site.store.path(parcel.sha256))
+            connection.store(self._site.store.path(transfer.sha256))
         except Rejected as error:
             return f"{self._peer.ae_title}: {error}"
         except OSError as error:

@@ -33,12 +33,12 @@ class Dispatcher:
         self._app = make_app(site.settings)
         self._quiet = timedelta(seconds=site.settings.listener.quiet_seconds)
         self._window = 2
-        self._glance = cache(lambda window: site.database.glance(*jobs.first_due(window)))
+        self._ages = cache(lambda window: site.database.age_query(*jobs.first_due(window)))
         self._head_logged: float | None = None
 
     def dispatch(self) -> timedelta | None:
         """Returns how long it is until something falls due, if nothing has."""
-        ages = zip(self._glance(self._window)(), (self._quiet, timedelta(0)), strict=True)
+        ages = zip(self._ages(self._window)(), (self._quiet, timedelta(0)), strict=True)
         left = min((wait - age for age, wait in ages if age is not None), default=timedelta.max)
         if left > timedelta(0):
             return left

@@ -53,7 +53,7 @@ def listening(site: Site) -> Iterator[None]:
 
 @contextmanager
 def dispatching(site: Site) -> Iterator[None]:
-    """The dispatcher, and a courier for each destination."""
+    """The dispatcher, and a sender for each destination."""
     made = dispatcher.Dispatcher(site)
     tickers = [
         Ticker("dispatch", dispatcher.TICK_SECONDS, made.dispatch),
@@ -62,8 +62,8 @@ def dispatching(site: Site) -> Iterator[None]:
         Ticker("heartbeat", BEAT.total_seconds(), lambda: dispatcher.heartbeat(site, "dispatcher")),
     ]
     for destination in site.settings.destinations:
-        courier = delivery.Courier(site, destination)
-        tickers.append(Ticker("delivery", delivery.TICK_SECONDS, courier.deliver_one_study))
+        sender = delivery.Sender(site, destination)
+        tickers.append(Ticker("delivery", delivery.TICK_SECONDS, sender.deliver_one_study))
     with ExitStack() as stack:
         for ticker in tickers:
             stack.enter_context(ticker)

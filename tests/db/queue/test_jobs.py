@@ -10,11 +10,12 @@ from sqlalchemy.exc import IntegrityError
 
 from db.database import SCHEMA_REVISION, Conflict, Database
 from db.queue import jobs, outbox
+from db.queue.requests import Batch
 from db.results import reviews
 from db.tables import Base
 from tests.support.bench import NOW
 
-BACKGROUND = {"deliver": False, "replace_reviewed": False}
+BACKGROUND = Batch()
 
 
 @pytest.fixture
@@ -150,7 +151,7 @@ def test_a_reanalysis_displaces_an_accepted_result_only_if_asked(asked, statuses
     bench.pretend(*bench.enqueue())
     bench.claim(accept(bench, 1))
     with bench.write() as session:
-        job = jobs.reanalyse(session, 1, BACKGROUND | {"replace_reviewed": asked}, "administrator")
+        job = jobs.reanalyse(session, 1, Batch(replace_reviewed=asked), "administrator")
     bench.pretend(job, model="n")
     assert bench.statuses() == statuses
 

@@ -13,6 +13,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from db.queue.requests import Batch
 from pipeline.evaluation.metrics import dice
 from pipeline.types import LV
 from tests.support.installation import cinebeat, write_config
@@ -130,8 +131,8 @@ def test_an_interrupted_import_resumes(bench, scan, tmp_path):
     files = sorted(scan.write(tmp_path / "archive").iterdir())[:10]
     steps = iter(range(4))
     with pytest.raises(StopIteration):
-        import_files(bench.site, files, {"deliver": False}, "shell", lambda: next(steps))
-    counts = import_files(bench.site, files, {"deliver": False}, "shell", lambda: None)
+        import_files(bench.site, files, Batch(), "shell", lambda: next(steps))
+    counts = import_files(bench.site, files, Batch(), "shell", lambda: None)
     assert counts == {"imported before": 5, "imported": 5}
     assert bench.sql("SELECT count(*) FROM instances") == [(10,)]
 

@@ -1,0 +1,60 @@
+"""The kinds and states that rows can have. Their values are what SQL stores."""
+
+from enum import IntEnum, StrEnum, auto
+
+
+class JobKind(StrEnum):
+    """`ANALYSE` and `CORRECT` make a prediction; `REVIEW` and `NOTICE` write objects for one."""
+
+    ANALYSE = auto()
+    CORRECT = auto()
+    REVIEW = auto()
+    NOTICE = auto()
+
+
+class JobStatus(StrEnum):
+    """A job that made a prediction has that prediction's status."""
+
+    QUEUED = auto()
+    RUNNING = auto()
+    FAILED = auto()
+    ANALYSED = auto()
+    REFUSED = auto()
+    SUPERSEDED = auto()
+    DONE = auto()
+    """It ended without a prediction."""
+
+
+class Priority(IntEnum):
+    INTERACTIVE = 0
+    LIVE = 1
+    BACKGROUND = 2
+
+
+class ReviewState(StrEnum):
+    UNREVIEWED = auto()
+    ACCEPTED = auto()
+    REJECTED = auto()
+
+
+class DeliveryState(StrEnum):
+    PENDING = auto()
+    SENT = auto()
+    CANCELLED = auto()
+
+
+class Attention(IntEnum):
+    """A place in the worklist, highest first."""
+
+    SETTLED = 0
+    WAITING = 10
+    REFUSED = 15
+    UNREVIEWED = 20
+    """A result's urgency, from 0 to 7, is added to it."""
+    FAILED = 25
+
+
+PREDICTING = (JobKind.ANALYSE, JobKind.CORRECT)
+ACTIVE = (JobStatus.QUEUED, JobStatus.RUNNING)
+UNFINISHED = (*ACTIVE, JobStatus.FAILED)
+"""The statuses of a job whose work is still to be done."""
