@@ -4,7 +4,7 @@ import math
 
 from pipeline.measurements import AHA_SEGMENTS, SEGMENTAL
 from pipeline.types import Analysed
-from worker.report.charts.shapes import Area, Chart, Line, Point, Text
+from worker.report.charts.shapes import Area, Caption, Chart, Line, Point
 from worker.report.colours import BACKGROUND, BRIGHT_SHARE, PANEL, TEXT, Colour, heat
 
 SCALES = {
@@ -55,7 +55,7 @@ def bullseye(result: Analysed, key: str) -> Chart:
     for (outline, middle), segment, value in zip(_SECTORS, AHA_SEGMENTS, values, strict=True):
         fill, ink = _fill_and_ink(value, *SCALES[key])
         areas.append(Area(outline, fill, segment.meaning))
-        texts.append(Text(*middle, measurement.text(value), ink, "middle", size=15))
+        texts.append(Caption(*middle, measurement.text(value), ink, "middle", size=15))
     unit = f" ({measurement.shown_unit})" if measurement.shown_unit else ""
     return Chart(
         title=measurement.name + unit,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pipeline.measurements import FEATURES, PATTERNS, feature_text
 from pipeline.types import Diagnosis, Step, Term
-from worker.report.charts.shapes import Chart, Line, Text, rectangle
+from worker.report.charts.shapes import Caption, Chart, Line, rectangle
 from worker.report.colours import AMBER, BLUE, RULE, TEXT
 from worker.report.wording import verdict
 
@@ -18,17 +18,17 @@ Quartiles = Mapping[str, Mapping[str, Sequence[float]]]
 def pushes(diagnosis: Diagnosis, *, width: int) -> Chart:
     """Each bar is a feature's push on the log-odds, from where the average patient stands."""
     axis, reach, y = width - 110, 100, -10
-    texts = [Text(axis - 8, 14, "against", BLUE, "end"), Text(axis + 8, 14, "for", AMBER)]
+    texts = [Caption(axis - 8, 14, "against", BLUE, "end"), Caption(axis + 8, 14, "for", AMBER)]
     bars = []
     for position, step in enumerate(diagnosis.steps, 1):
         y += 24
         heading = f"{position}. {step.label}: {verdict(step)}"
-        texts.append(Text(0, y, heading, AMBER if step.matched else TEXT, size=18, bold=True))
+        texts.append(Caption(0, y, heading, AMBER if step.matched else TEXT, size=18, bold=True))
         for term in step.terms:
             y += 19
             value = feature_text(term.feature, term.value, indexed=diagnosis.indexed)
-            texts.append(Text(24, y, FEATURES[term.feature]))
-            texts.append(Text(axis - reach - 14, y, value, TEXT, "end"))
+            texts.append(Caption(24, y, FEATURES[term.feature]))
+            texts.append(Caption(axis - reach - 14, y, value, TEXT, "end"))
             end = axis + reach * max(-1, min(1, term.push / FULL_PUSH))
             bars.append(rectangle(axis, y - 7, end, y + 7, AMBER if term.push > 0 else BLUE))
     return Chart(
@@ -55,7 +55,7 @@ def among_groups(step: Step, term: Term, groups: Quartiles) -> Chart:
     for row, (label, span) in enumerate(spans.items()):
         least, lower, _, upper, greatest = map(x, span)
         y = row_height * (row + 0.5)
-        texts.append(Text(0, y, label))
+        texts.append(Caption(0, y, label))
         boxes.append(rectangle(lower, y - 5, upper, y + 5, AMBER if label == step.label else BLUE))
         lines += [Line([(a, y), (b, y)], RULE, 2) for a, b in ((least, lower), (upper, greatest))]
     height = row_height * len(PATTERNS)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.measurements import STRUCTURE_COLOURS
 from pipeline.types import LV, RV, Analysed, Layout
-from worker.report.charts.shapes import Chart, Line, Point, Text, rectangle
+from worker.report.charts.shapes import Caption, Chart, Line, Point, rectangle
 from worker.report.colours import AMBER, BLUE, CYAN, GREEN, MUTED, PANEL, RED, RULE, VIOLET, Colour
 
 
@@ -90,14 +90,14 @@ def _chart(
     lines, texts = [], []
     for level in levels:
         lines.append(Line([at(0, level), at(last, level)], RULE))
-        texts.append(Text(left - 6, at(0, level)[1], f"{level:g}", anchor="end"))
+        texts.append(Caption(left - 6, at(0, level)[1], f"{level:g}", anchor="end"))
     for name, phase in (("ED", cine.ed_phase), ("ES", cine.es_phase)):
         lines.append(Line([at(phase, lowest), at(phase, highest)], MUTED))
-        texts.append(Text(at(phase, 0)[0], bottom + 15, name, anchor="middle"))
+        texts.append(Caption(at(phase, 0)[0], bottom + 15, name, anchor="middle"))
     legend_x = left
     for trace, values in curves.items():
         lines.append(Line([at(*point) for point in enumerate(values)], trace.colour, 3))
-        texts.append(Text(legend_x, bottom + 38, trace.name, trace.colour, bold=True))
+        texts.append(Caption(legend_x, bottom + 38, trace.name, trace.colour, bold=True))
         legend_x += LETTER_WIDTH * (len(trace.name) + 2)
     return Chart(
         title=panel.title,

@@ -25,7 +25,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Text:
+class Caption:
     """Centred on `y`, with its `anchor` at `x`."""
 
     x: float
@@ -46,7 +46,7 @@ class Chart:
     height: int
     areas: Sequence[Area] = ()
     lines: Sequence[Line] = ()
-    texts: Sequence[Text] = ()
+    texts: Sequence[Caption] = ()
     note: str = ""
 
 
