@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 from benchmarks.timing import Options, say, seconds
 from db import tables, users
 from db.audit import queries
+from db.results.standing import MAIN_VALUES
 from pipeline.measurements import PATTERNS
 from tests.support.installation import Installation
 from tests.support.servers import Postgres, program, storescu
@@ -100,7 +101,7 @@ def _rows(
         tables.Document: [document | {"result": result}],
         tables.MeasuredValue: [
             {"prediction_id": number, "key": key, "value": rng.uniform(10, 80)}
-            for key in queries.LISTED_VALUES
+            for key in MAIN_VALUES
         ],
     }
 

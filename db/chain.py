@@ -95,3 +95,10 @@ def review_digest(review: Review) -> str:
 
 def erasable_digest(study: Study, content: Any) -> str:
     return digest(study.salt, content)
+
+
+def source_digest(study: Study, document: Document) -> str | None:
+    """Of whose images a prediction was made; `None` if it does not record that."""
+    if document.identity is None and document.slices is None:
+        return None
+    return erasable_digest(study, [document.identity, document.slices])

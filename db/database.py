@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Session
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0002"
 MIGRATION_LOCK = 0x63696E65
 _CLOCKS = {
     "sqlite": "strftime('%Y-%m-%d %H:%M:%f000', 'now')",

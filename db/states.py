@@ -20,6 +20,8 @@ class JobStatus(StrEnum):
     FAILED = auto()
     ANALYSED = auto()
     REFUSED = auto()
+    PROPOSED = auto()
+    """It waits for a reviewer, beside a revision that a person has worked on."""
     SUPERSEDED = auto()
     DONE = auto()
     """It ended without a prediction."""
@@ -52,6 +54,8 @@ class Attention(IntEnum):
     UNREVIEWED = 20
     """A result's urgency, from 0 to 7, is added to it."""
     FAILED = 25
+    MISFILED = 30
+    """The PACS may hold it under the wrong patient."""
 
 
 PREDICTING = (JobKind.ANALYSE, JobKind.CORRECT)

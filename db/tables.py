@@ -14,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Text,
     TypeDecorator,
+    false,
     text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
@@ -34,8 +35,9 @@ class _Named(TypeDecorator[StrEnum]):
     def process_bind_param(self, value: StrEnum | None, _: Dialect) -> str | None:
         return None if value is None else self.members(value).value
 
-    def process_result_value(self, value: Any, _: Dialect) -> StrEnum | None:
-        return None if value is None else self.members(value)
+    def process_result_value(self, value: Any, _: Dialect) -> Any:
+        """Any other text is left as it is, for `audit verify` to name its row."""
+        return self.members(value) if value in list(self.members) else value
 
 
 class Base(DeclarativeBase):
@@ -50,8 +52,8 @@ class Base(DeclarativeBase):
     type_annotation_map = {  # noqa: RUF012 - SQLAlchemy's own class attribute
         str: Text,
         float: Double,
-        dict[str, Any]: JSON,
-        list[Any]: JSON,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON(none_as_null=True),
         JobKind: _Named(JobKind),
         JobStatus: _Named(JobStatus),
         ReviewState: _Named(ReviewState),
@@ -66,7 +68,10 @@ def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Inde
 
 
 class Study(Base):
-    """A StudyInstanceUID together with a PatientID. The only table that names a patient."""
+    """A StudyInstanceUID together with a PatientID and its issuer.
+
+    Its identity is that of its current prediction or, until there is one, of its first instance.
+    """
 
     __tablename__ = "studies"
     __table_args__ = (
@@ -93,6 +98,8 @@ class Study(Base):
     request: Mapped[dict[str, Any]]
     """The request for its next analysis."""
     erased: Mapped[bool] = mapped_column(default=False)
+    identities: Mapped[list[Any] | None]
+    """Each identity that its instances have carried."""
 
 
 class Instance(Base):
@@ -104,12 +111,13 @@ class Instance(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
-    sha256: Mapped[str]
+    sha256: Mapped[str] = mapped_column(index=True)
     sop_uid: Mapped[str] = mapped_column(index=True)
     size: Mapped[int] = mapped_column(BigInteger)
     sender: Mapped[str]
     generation: Mapped[int]
     received_at: Mapped[datetime]
+    """When it last arrived from a PACS, or first from an archive."""
     used: Mapped[bool] = mapped_column(default=False)
     """Whether a result or a refusal rests on it."""
     deleted_at: Mapped[datetime | None]
@@ -136,7 +144,8 @@ class Job(Base):
     """Never reset, because it tells the holder of the lease from earlier holders."""
     attempts_left: Mapped[int]
     not_before: Mapped[datetime]
-    """Queued: when it may next be published. Running: when its lease ends."""
+    """Queued: when it may next be published. Running: when its lease ends. Failed, with an
+    attempt left: when it is tried again."""
     files: Mapped[list[Any]] = mapped_column(default=list)
     """The hashes of what any attempt was about to store, whether or not it then committed."""
     error: Mapped[str | None]
@@ -145,7 +154,7 @@ class Job(Base):
 
 
 class Prediction(Base):
-    """A result or a refusal. Only `current` and `review_state` ever change, erasure aside."""
+    """A result or a refusal. Only whether it is current, reviewed or moved ever changes."""
 
     __tablename__ = "predictions"
     __table_args__ = (
@@ -165,7 +174,10 @@ class Prediction(Base):
     software: Mapped[str]
     scanner: Mapped[str]
     selection: Mapped[str]
-    """Hash of what was measured. An equal one under the same model adds nothing."""
+    """The fingerprint of its input."""
+    moved_to: Mapped[int | None] = mapped_column(index=True)
+    """The study of another patient under which its images arrived later, at `moved_at`."""
+    moved_at: Mapped[datetime | None]
     turnaround_s: Mapped[float]
     created_at: Mapped[datetime] = mapped_column(index=True)
 
@@ -184,6 +196,10 @@ class Document(Base):
     """The hashes of the input files, in order of arrival."""
     series: Mapped[list[Any]]
     """Why each series was used or passed over. It holds UIDs and free text, so it is erasable."""
+    identity: Mapped[dict[str, Any] | None]
+    """As its objects carry it. Erasable, and null in rows from before schema 0002."""
+    slices: Mapped[list[Any] | None]
+    """A digest of each slice's pixels. Erasable too."""
 
 
 class MeasuredValue(Base):
@@ -204,6 +220,8 @@ class Review(Base):
     accepted: Mapped[bool]
     label: Mapped[str | None]
     comment: Mapped[str]
+    dismissal: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It turned down a proposed revision, and so withdraws nothing."""
     created_at: Mapped[datetime]
 
 
@@ -234,6 +252,8 @@ class Delivery(Base):
     destination: Mapped[str]
     state: Mapped[DeliveryState]
     attempt: Mapped[int] = mapped_column(default=0)
+    misses: Mapped[int] = mapped_column(default=0, server_default="0")
+    """Attempts that certainly left nothing at the destination."""
     not_before: Mapped[datetime]
     leased_until: Mapped[datetime | None]
     error: Mapped[str | None]
@@ -262,6 +282,16 @@ class ChainHead(Base):
     hash: Mapped[str]
 
 
+class Installation(Base):
+    """One row, whose id the data folder holds too."""
+
+    __tablename__ = "installation"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    data_dir: Mapped[str | None]
+    """Where that folder was when they were paired; null until then."""
+
+
 class Heartbeat(Base):
     __tablename__ = "heartbeats"
 
@@ -286,6 +316,14 @@ class LoginSession(Base):
     user: Mapped[str] = mapped_column(ForeignKey("users.name"))
     csrf: Mapped[str]
     expires_at: Mapped[datetime]
+
+
+class ApiToken(Base):
+    __tablename__ = "api_tokens"
+
+    token_hash: Mapped[str] = mapped_column(primary_key=True)
+    user: Mapped[str] = mapped_column(ForeignKey("users.name"))
+    created_at: Mapped[datetime]
 
 
 class LoginAttempt(Base):

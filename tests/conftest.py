@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from pipeline.analyse import analyse
 from pipeline.networks.models import Models
-from tests.support import servers
+from tests.support import servers, stand_ins
 from tests.support.bench import Bench
 from tests.support.pacs import Pacs
 from tests.support.studies import SMALL, SUBJECT, Scan
@@ -118,3 +118,15 @@ def certificates(tmp_path_factory):
     ca, ca_key = make("authority", "-addext", "keyUsage=keyCertSign")
     host = "-addext", "subjectAltName=IP:127.0.0.1"
     return ca, make("signed", "-CA", ca, "-CAkey", ca_key, *host), make("forged", *host)
+
+
+@pytest.fixture(scope="session")
+def tiny_phantom():
+    return stand_ins.tiny_scan()
+
+
+@pytest.fixture
+def tiny(tiny_phantom, monkeypatch):
+    """A scan of six small slices, and stand-ins for the networks that would measure it."""
+    stand_ins.install(monkeypatch)
+    return tiny_phantom.copy()

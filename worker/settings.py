@@ -166,6 +166,7 @@ class Report(Section):
 class Retention(Section):
     unused_days: Positive = 30
     used_days: Positive | None = None
+    unowned_days: Positive = 30
 
 
 class Settings(BaseSettings):

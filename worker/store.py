@@ -6,13 +6,14 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.networks.model_folder import MANIFEST, ModelFolder
 
 ABANDONED_SECONDS = 6 * 3600
+SET_ASIDE, INSTALLATION_ID = "set-aside", "installation-id"
 
 
 def _sync(path: Path) -> None:
@@ -82,11 +83,50 @@ class Store:
         for file, target in zip(files, targets, strict=True):
             if self.problem(file.sha256):  # missing, or damaged and now mended
                 file.path.rename(target)
+            os.utime(target)  # a file that is this new is never taken for unowned
         for folder in {target.parent for target in targets}:
             _sync(folder)
 
-    def unlink(self, sha256: str) -> None:
-        self.path(sha256).unlink(missing_ok=True)
+    def unlink(self, sha256: str) -> bool:
+        """Whether there was such a file, in the store or set aside."""
+        found = [p for p in (self.path(sha256), self.root / SET_ASIDE / sha256) if p.exists()]
+        for path in found:
+            path.unlink(missing_ok=True)
+        return bool(found)
+
+    def listing(self) -> Iterator[list[str]]:
+        """The hashes of all stored files, a folder at a time."""
+        for folder in self._objects.iterdir():
+            yield [path.name for path in folder.iterdir()]
+
+    def set_aside(self, sha256: str) -> None:
+        (self.root / SET_ASIDE).mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):  # another dispatcher was quicker
+            os.utime(self.path(sha256))
+            self.path(sha256).rename(self.root / SET_ASIDE / sha256)
+
+    def put_back(self, sha256: str) -> None:
+        with suppress(FileNotFoundError):
+            file = Staged(self.root / SET_ASIDE / sha256, sha256)
+            self.admit(file)
+            file.path.unlink()
+
+    def aside(self) -> list[Path]:
+        """Each file's time is when it was set aside."""
+        return list((self.root / SET_ASIDE).glob("*"))
+
+    def unfinished(self) -> list[Path]:
+        """Files that are being written, or that killed processes left."""
+        return [Path(folder, name) for folder, _, names in os.walk(self._scratch) for name in names]
+
+    def installation_id(self) -> str | None:
+        path = self.root / INSTALLATION_ID
+        return path.read_text().strip() if path.exists() else None
+
+    def set_installation_id(self, text: str) -> None:
+        with self.stage(f"{text}\n".encode()) as file:
+            file.path.rename(self.root / INSTALLATION_ID)
+        _sync(self.root)
 
     def problem(self, sha256: str) -> str | None:
         try:
@@ -96,7 +136,9 @@ class Store:
 
     def intact_path(self, sha256: str) -> Path:
         if problem := self.problem(sha256):
-            raise OSError(f"the stored file {sha256} {problem}: send the study again, then retry")
+            raise OSError(
+                f"the stored file {sha256} {problem}: send the study again, or restore it"
+            )
         return self.path(sha256)
 
     def free_bytes(self) -> int:

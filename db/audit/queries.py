@@ -1,6 +1,6 @@
 """What the worklist and the auditor ask."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any
@@ -8,8 +8,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, and_, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from db.queue.studies import conflicts, search_form
-from db.states import ACTIVE, PREDICTING, DeliveryState, JobStatus, ReviewState
+from db.chain import IDENTITY
+from db.queue.studies import conflicts, contradict, search_form
+from db.results.standing import MAIN_VALUES
+from db.states import PREDICTING, DeliveryState, JobStatus, ReviewState
 from db.tables import (
     Base,
     Delivery,
@@ -24,14 +26,6 @@ from db.tables import (
     Study,
 )
 
-LISTED_VALUES = (
-    "lv_edv_ml",
-    "lv_esv_ml",
-    "lv_ef_percent",
-    "lv_mass_g",
-    "rv_edv_ml",
-    "rv_ef_percent",
-)
 Row = dict[str, Any]
 _LATER = aliased(Review)
 _IS_LATEST = ~exists().where(_LATER.prediction_id == Review.prediction_id, _LATER.id > Review.id)
@@ -119,9 +113,10 @@ def _listing() -> Select[Any]:
         *(Study.study_uid, Study.patient_id, Study.patient_name, Study.accession, Study.study_date),
         *(Prediction.revision, Prediction.label, Prediction.review_state, Prediction.refusal_code),
         signed.scalar_subquery().label("final_label"),
-        *map(value, LISTED_VALUES),
+        *map(value, MAIN_VALUES),
         *(Prediction.model, Prediction.software, Job.error),
         unsent.limit(1).scalar_subquery().label("delivery_error"),
+        Prediction.moved_to,
     ]
     query = select(*columns).select_from(Job).join(Study, Study.id == Job.study_id)
     return query.outerjoin(Prediction, Prediction.id == Job.id)
@@ -158,7 +153,11 @@ def worklist(session: Session, by: Filter, *, limit: int, offset: int = 0) -> li
     documents = select(Document.prediction_id, Document.result)
     wanted = documents.where(Document.prediction_id.in_([row["id"] for row in rows]))
     results = {number: result for number, result in session.execute(wanted)}  # noqa: C416
-    return [row | {"result": results.get(row["id"])} for row in rows]
+    places = select(Job.id, Job.attention).where(Job.id.in_([row["id"] for row in rows]))
+    attention = {number: place for number, place in session.execute(places)}  # noqa: C416
+    return [
+        row | {"result": results.get(row["id"]), "attention": attention[row["id"]]} for row in rows
+    ]
 
 
 def as_row(record: Base, *leave_out: str) -> Row:
@@ -172,7 +171,7 @@ def prediction_row(session: Session, prediction: Prediction) -> Row:
     outputs = select(Output).where(Output.prediction_id == prediction.id).order_by(Output.id)
     return {
         **as_row(prediction),
-        **as_row(document, "prediction_id"),
+        **as_row(document, "prediction_id", "slices"),
         "reviews": [as_row(review) for review in session.scalars(reviews)],
         "outputs": [as_row(output) for output in session.scalars(outputs)],
     }
@@ -222,22 +221,12 @@ def other_results(session: Session, study: Study) -> list[Row]:
         Study.id != study.id,
     )
     usable = Job.status == JobStatus.ANALYSED, Prediction.review_state != ReviewState.REJECTED
-    query = _listing().where(*same, *usable).order_by(Study.study_date.desc())
-    return list(map(dict, session.execute(query).mappings()))
-
-
-def studies_to_reanalyse(session: Session, model: str, job_ids: list[int] | None) -> list[int]:
-    """Those that have their images and are idle: of these jobs, or all that `model` missed."""
-    tried = Prediction.__table__.alias()
-    seen = exists().where(tried.c.study_id == Prediction.study_id, tried.c.model == model)
-    named = Prediction.study_id.in_(select(Job.study_id).where(Job.id.in_(job_ids or [])))
-    busy = exists().where(Job.study_id == Prediction.study_id, Job.status.in_(ACTIVE))
-    own = Instance.study_id == Prediction.study_id, Instance.used
-    whole = exists().where(*own) & ~exists().where(*own, Instance.deleted_at.is_not(None))
-    query = select(Prediction.study_id).where(
-        Prediction.is_current, named if job_ids else ~seen, ~busy, whole
+    query = (
+        _listing()
+        .where(*same, *usable, Prediction.moved_to.is_(None))
+        .order_by(Study.study_date.desc())
     )
-    return list(session.scalars(query.order_by(Prediction.study_id)))
+    return list(map(dict, session.execute(query).mappings()))
 
 
 def models_used(session: Session) -> list[str]:
@@ -253,3 +242,10 @@ def conflict_notes(session: Session, study_id: int) -> list[Row]:
         message = f"{count} instance UID(s) of this study also arrived {where}. Both are kept."
         notes.append({"study_id": other, "instances": count, "message": message})
     return notes
+
+
+def other_identities(study: Row, shown: Mapping[str, str]) -> list[Mapping[str, str]]:
+    """Those that the study's instances have carried, and that contradict the one shown."""
+    seen = [*(study["identities"] or []), {name: study[name] for name in IDENTITY}]
+    others = [other for other in seen if contradict(other, shown, *IDENTITY)]
+    return [other for index, other in enumerate(others) if other not in others[:index]]

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from db.results.predictions import NO_CINE
+from db.results.standing import NO_CINE
 from db.states import ReviewState
 from db.tables import MeasuredValue, Prediction, Review
 
@@ -52,7 +52,7 @@ def statistics(session: Session, by: str) -> list[dict[str, Any]]:
     labels = {number: label for number, label in session.execute(chosen)}  # noqa: C416
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     for final in rows.values():
-        if not final.is_current or final.refusal_code == NO_CINE:
+        if not final.is_current or final.moved_to or final.refusal_code == NO_CINE:
             continue
         first = final
         while first.corrects:

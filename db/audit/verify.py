@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from db import chain
+from db.results.verdicts import current_status
 from db.states import JobStatus, ReviewState
 from db.tables import (
     ChainHead,
@@ -31,6 +32,8 @@ class _Logged:
     identities: dict[int, str] = field(default_factory=dict)
     erased: set[int] = field(default_factory=set)
     current: dict[int, int] = field(default_factory=dict)
+    proposed: set[int] = field(default_factory=set)
+    moved: dict[int, int | None] = field(default_factory=dict)
     predictions: dict[int, Event] = field(default_factory=dict)
     decisions: dict[int, str] = field(default_factory=dict)
     reviews: dict[int, Event] = field(default_factory=dict)
@@ -45,16 +48,33 @@ class _Logged:
             self.erased.add(study)
         elif event.kind == "expired":
             self.expired.update(details["used"])
-        elif event.kind in ("analysed", "refused", "corrected"):
-            self.predictions[details["prediction"]] = event
-            self.outputs[details["prediction"]] = details["outputs"]
-            if details["current"]:
-                self.current[study] = details["prediction"]
-        elif event.kind == "reviewed":
-            self.reviews[details["review"]] = event
-            self.decisions[details["prediction"]] = details["decision"]
         elif event.kind == "reported":
             self.outputs[details["job"]] = details["outputs"]
+        elif event.kind in ("analysed", "refused", "corrected", "reviewed", "retired", "moved"):
+            self._note_prediction(event, study, details["prediction"])
+
+    def _note_prediction(self, event: Event, study: int, prediction: int) -> None:
+        details = event.details
+        if event.kind == "moved":
+            self.moved[prediction] = details["to"]
+            return
+        if event.kind == "reviewed":
+            self.reviews[details["review"]] = event
+            self.decisions[prediction] = details["decision"]
+        elif event.kind != "retired":
+            self.predictions[prediction] = event
+            self.outputs[prediction] = details["outputs"]
+        if details.get("current"):
+            self.current[study] = prediction
+        (self.proposed.add if details.get("proposed") else self.proposed.discard)(prediction)
+
+    def standing(self, prediction: Prediction) -> tuple[bool, JobStatus, str, int | None]:
+        number = prediction.id
+        is_current = self.current.get(prediction.study_id) == number
+        aside = JobStatus.PROPOSED if number in self.proposed else JobStatus.SUPERSEDED
+        status = current_status(prediction) if is_current else aside
+        decision = self.decisions.get(number, ReviewState.UNREVIEWED)
+        return is_current, status, decision, self.moved.get(number)
 
 
 def problems(
@@ -137,18 +157,14 @@ def _check_predictions(session: Session, logged: _Logged) -> Iterator[str]:
             intact = False
         if not intact:
             yield f"{place}: altered since event {event.id}"
-        is_current = logged.current.get(study.id) == prediction.id
-        status = (
-            (JobStatus.REFUSED if prediction.refusal_code else JobStatus.ANALYSED)
-            if is_current
-            else JobStatus.SUPERSEDED
-        )
-        state = is_current, status, logged.decisions.get(prediction.id, ReviewState.UNREVIEWED)
-        if state != (prediction.is_current, job.status, prediction.review_state):
+        state = prediction.is_current, job.status, prediction.review_state, prediction.moved_to
+        if state != logged.standing(prediction):
             yield f"{place}: its status or review state does not match the log"
         if study.id not in logged.erased:
             if event.details.get("series") != chain.erasable_digest(study, document.series):
                 yield f"{place}: its notes on the series were altered"
+            if event.details.get("identity") != chain.source_digest(study, document):
+                yield f"{place}: its identity was altered"
             yield from _check_inputs(session, place, study, document, logged)
     yield from (f"prediction {n}: removed since event {e.id}" for n, e in sorted(unseen.items()))
 
@@ -174,7 +190,10 @@ def _check_reviews(session: Session, logged: _Logged) -> Iterator[str]:
         place = f"review {review.id} of prediction {review.prediction_id}"
         if (event := unseen.pop(review.id, None)) is None:
             yield f"{place}: no event records it"
-        elif event.details.get("digest") != chain.review_digest(review) or (
+        elif (event.details.get("digest"), not event.details.get("current", True)) != (
+            chain.review_digest(review),
+            review.dismissal,
+        ) or (
             study.id not in logged.erased
             and event.details.get("comment") != chain.erasable_digest(study, review.comment)
         ):

@@ -7,19 +7,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, select, update
+from sqlalchemy import Executable, Select, bindparam, exists, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from db import chain
 from db.database import clock, now
 from db.queue.requests import LIVE, Analyse, analysis_request, stored
-from db.queue.studies import search_form
-from db.states import UNFINISHED, JobKind
-from db.tables import Base, Instance, Job, Study
+from db.queue.studies import identify, identity_of, storable
+from db.states import UNFINISHED, JobKind, JobStatus
+from db.tables import Base, Instance, Job, Prediction, Study
 
-MAX_IDENTITY_CHARACTERS = 320
-_KNOWN_BY = ("key", *chain.IDENTITY)
+MAX_IDENTITIES = 20
 _INSERTS: dict[str, Any] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
 
 
@@ -36,25 +35,32 @@ class Arrival:
         return {name: getattr(self, name) for name in ("sha256", "sop_uid", "size", "sender")}
 
     @property
-    def study_key(self) -> str:
-        return chain.digest(self.identity["study_uid"], self.identity["patient_id"])
+    def details(self) -> dict[str, str]:
+        return storable(self.identity)
 
     @property
-    def details(self) -> dict[str, str]:
-        limit = MAX_IDENTITY_CHARACTERS
-        return {name: self.identity[name].replace("\0", "")[:limit] for name in chain.IDENTITY}
+    def keys(self) -> tuple[str, str]:
+        """Its study's key: the second if another issuer had this UID and patient id first."""
+        study = self.identity["study_uid"], self.identity["patient_id"]
+        return chain.digest(*study), chain.digest(*study, self.details["issuer"])
 
 
 def record_instance(session: Session, arrival: Arrival, request: Analyse) -> None:
-    """A repeat raises no generation, but restarts the quiet time."""
-    _add(session, _locked_or_new(session, arrival.study_key, request), arrival, request)
+    """A repeat raises no generation unless it calls for new work, but restarts the quiet time."""
+    usual, by_issuer = arrival.keys
+    study, issuer = session.scalar(_locked(by_issuer)), arrival.details["issuer"]
+    study = study or _locked_or_new(session, usual, request)
+    if issuer and study.issuer not in ("", issuer):
+        study = _locked_or_new(session, by_issuer, request)
+    _add(session, study, arrival, request)
 
 
 @cache
 def _usual_statements(dialect: str) -> tuple[Executable, ...]:
     studies, instances = (Base.metadata.tables[t.__tablename__] for t in (Study, Instance))
     known = studies.alias()
-    same = [known.c[name] == bindparam(f"same_{name}") for name in _KNOWN_BY]
+    same = [known.c[name] == bindparam(f"same_{name}") for name in chain.IDENTITY]
+    same.append(known.c.key.in_([bindparam("same_key"), bindparam("same_key_by_issuer")]))
     free = select(known.c.id).where(*same).with_for_update(skip_locked=True).scalar_subquery()
     touch = update(studies).where(studies.c.id == free).values(last_arrival=clock(dialect))
     return (
@@ -74,9 +80,10 @@ def record_usual(session: Session, arrivals: Iterable[Arrival]) -> set[Arrival]:
     touch, add, advance = _usual_statements(connection.dialect.name)
     groups: defaultdict[tuple[str, ...], list[Arrival]] = defaultdict(list)
     for arrival in arrivals:
-        groups[arrival.study_key, *arrival.details.values()].append(arrival)
+        groups[*arrival.keys, *arrival.details.values()].append(arrival)
+    names = "key", "key_by_issuer", *chain.IDENTITY
     for known, group in groups.items():
-        same = {f"same_{name}": value for name, value in zip(_KNOWN_BY, known, strict=True)}
+        same = {f"same_{name}": value for name, value in zip(names, known, strict=True)}
         if (study := connection.execute(touch, same).one_or_none()) is None:
             continue
         generation = study.generation
@@ -91,9 +98,12 @@ def record_usual(session: Session, arrivals: Iterable[Arrival]) -> set[Arrival]:
     return recorded
 
 
+def _locked(key: str) -> Select[Study]:
+    return select(Study).where(Study.key == key).with_for_update()
+
+
 def _locked_or_new(session: Session, key: str, request: Analyse) -> Study:
-    locked = select(Study).where(Study.key == key).with_for_update()
-    if study := session.scalar(locked):
+    if study := session.scalar(_locked(key)):
         return study
     new = _INSERTS[session.get_bind().dialect.name](Study).values(
         key=key,
@@ -105,7 +115,7 @@ def _locked_or_new(session: Session, key: str, request: Analyse) -> Study:
         request=stored(request),
     )
     session.execute(new.on_conflict_do_nothing())
-    return session.scalars(locked).one()
+    return session.scalars(_locked(key)).one()
 
 
 def _is_awaited(session: Session, study: Study) -> bool:
@@ -124,13 +134,26 @@ def _asks_more(new: Analyse, old: Analyse) -> bool:
     return old != LIVE and (new == LIVE or more)
 
 
+def _awaits_resending(session: Session, study: Study) -> bool:
+    """Whether the same images again are news: they have moved back, or could not be read."""
+    failed = Job.kind == JobKind.ANALYSE, Job.status == JobStatus.FAILED
+    stuck = Prediction.moved_to.is_not(None) | (Prediction.refusal_code == "unreadable_image")
+    either = exists().where(Job.study_id == study.id, *failed) | exists().where(
+        Prediction.study_id == study.id, Prediction.is_current, stuck
+    )
+    return study.generation == study.queued_generation and bool(session.scalar(select(either)))
+
+
 def _add(session: Session, study: Study, arrival: Arrival, request: Analyse) -> None:
-    details = arrival.details
     study.last_arrival = now(session)
     same = Instance.study_id == study.id, Instance.sha256 == arrival.sha256
     instance = session.scalar(select(Instance).where(*same))
     if instance and instance.deleted_at is None:
-        if _asks_more(request, analysis_request(study.request)):
+        if request == LIVE:
+            instance.received_at = study.last_arrival
+        if _asks_more(request, analysis_request(study.request)) or (
+            request == LIVE and _awaits_resending(session, study)
+        ):
             study.generation, study.request = study.generation + 1, stored(request)
         return
     if request == LIVE or study.generation == study.queued_generation:
@@ -140,9 +163,16 @@ def _add(session: Session, study: Study, arrival: Arrival, request: Analyse) -> 
     instance.generation, instance.received_at = study.generation, study.last_arrival
     instance.deleted_at = None
     session.add(instance)
-    if any(value and value != getattr(study, name) for name, value in details.items()):
-        for name, value in details.items():
-            setattr(study, name, value or getattr(study, name))
-        study.search_name = search_form(study.patient_name)
-        digest = chain.identity_digest(study)
-        chain.append(session, "identified", arrival.sender, study.id, identity=digest)
+    _note_identity(session, study, arrival)
+
+
+def _note_identity(session: Session, study: Study, arrival: Arrival) -> None:
+    """Any object may name a patient, so a later one renames nobody. It is only recorded."""
+    details, seen = arrival.details, study.identities or []
+    if details not in seen:
+        study.identities = [*seen, details][-MAX_IDENTITIES:]
+    if not study.study_uid:
+        identify(session, study, details, arrival.sender)
+    elif details["issuer"] and not study.issuer:
+        issued = identity_of(study) | {"issuer": details["issuer"]}
+        identify(session, study, issued, arrival.sender)

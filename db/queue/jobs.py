@@ -15,6 +15,7 @@ from db.states import Attention, JobKind, JobStatus, Priority
 from db.tables import Instance, Job, Study
 
 ATTEMPTS = 5
+MAX_RETRY_PAUSE_S = 900
 REPUBLISH_S = (5, 60)
 """A job that nobody has claimed is published again, more slowly the longer it has waited."""
 
@@ -163,8 +164,18 @@ def finish(
     job.status, job.attention, job.finished_at, job.error = status, attention, now(session), None
 
 
-def release(session: Session, lease: Lease, error: str, *, only_if_expired: bool = False) -> None:
-    """End an attempt that did not work: queue the job again, or fail it for all to see."""
+def release(
+    session: Session,
+    lease: Lease,
+    error: str,
+    *,
+    only_if_expired: bool = False,
+    transient: bool = False,
+) -> None:
+    """End an attempt that did not work: queue the job again, or fail it for all to see.
+
+    One that failed of a `transient` cause, such as a full disk, is still tried now and then.
+    """
     job = held_job(session, lease)
     moment = now(session)
     if job is None or (only_if_expired and job.not_before > moment):
@@ -175,7 +186,20 @@ def release(session: Session, lease: Lease, error: str, *, only_if_expired: bool
         job.status, job.not_before = JobStatus.QUEUED, moment + timedelta(seconds=pause_s)
         return
     job.status, job.attention, job.finished_at = JobStatus.FAILED, Attention.FAILED, moment
+    if transient:
+        pause_s = min(2 ** min(job.attempt - 1, 10), MAX_RETRY_PAUSE_S)
+        job.attempts_left, job.not_before = 1, moment + timedelta(seconds=pause_s)
     chain.append(session, "failed", chain.SYSTEM, job.study_id, job=job.id, error=error)
+
+
+def due_for_retry(session: Session) -> list[int]:
+    due = Job.status == JobStatus.FAILED, Job.attempts_left > 0, Job.not_before <= now(session)
+    return list(session.scalars(select(Job.id).where(*due)))
+
+
+def queue_again(session: Session, job_id: int) -> None:
+    failed = Job.id == job_id, Job.status == JobStatus.FAILED, Job.attempts_left > 0
+    session.execute(update(Job).where(*failed).values(status=JobStatus.QUEUED))
 
 
 def expired_leases(session: Session) -> list[Lease]:

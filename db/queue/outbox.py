@@ -1,18 +1,18 @@
 """What is owed to each destination. Delivery is at least once, with the same bytes each time."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ScalarSelect, Select, Update, exists, func, select, update
+from sqlalchemy import ScalarSelect, Select, exists, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from db import chain
-from db.database import Conflict, now
+from db.database import now
 from db.queue.studies import lock_study
-from db.states import UNFINISHED, DeliveryState, JobKind, ReviewState
-from db.tables import Delivery, Job, Output, Prediction
+from db.states import DeliveryState
+from db.tables import Delivery, Job, Output, Prediction, Review
 
 Routes = Mapping[str, Collection[str]]
 """The kinds of object that each destination takes."""
@@ -27,6 +27,13 @@ class Transfer:
     attempt: int
     sha256: str
     sop_class: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: str
+    missed: bool = True
+    """The destination certainly does not have the object: it was not reached, or said no."""
 
 
 def post(session: Session, study_id: int, outputs: Iterable[Output], routes: Routes) -> int:
@@ -49,35 +56,79 @@ def post(session: Session, study_id: int, outputs: Iterable[Output], routes: Rou
     return len(rows)
 
 
-def _unsent(study_id: int) -> Update:
-    return update(Delivery).where(
-        Delivery.study_id == study_id, Delivery.state == DeliveryState.PENDING
-    )
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One row of a study's outbox."""
+
+    id: int
+    output_id: int
+    prediction_id: int
+    destination: str
+    state: DeliveryState
+    may_have_arrived: bool
+    signed: bool
+    """It is a reviewer's report."""
+    withdraws: bool
 
 
-def cancel(session: Session, study_id: int) -> None:
-    session.execute(_unsent(study_id).values(state=DeliveryState.CANCELLED))
+_MAY_HAVE_ARRIVED = (Delivery.state == DeliveryState.SENT) | (Delivery.attempt > Delivery.misses)
 
 
-def is_owed(session: Session, study_id: int, *, from_review: bool = False) -> bool:
-    rows = select(Delivery.id).where(
-        Delivery.study_id == study_id, Delivery.state == DeliveryState.PENDING
-    )
-    if from_review:
-        rows = (
-            rows.join(Output).join(Job, Job.id == Output.job_id).where(Job.kind == JobKind.REVIEW)
+def entries(session: Session, study_id: int) -> list[Entry]:
+    """In the order in which they were posted."""
+    rejections = select(Review.id).join(Prediction).where(Prediction.study_id == study_id)
+    withdrawals = set(session.scalars(rejections.where(~Review.accepted)))
+    query = select(Delivery, Output.prediction_id, Job.request, _MAY_HAVE_ARRIVED)
+    query = query.select_from(Delivery).join(Output).join(Job, Job.id == Output.job_id)
+    return [
+        Entry(
+            id=row.id,
+            output_id=row.output_id,
+            prediction_id=prediction_id,
+            destination=row.destination,
+            state=row.state,
+            may_have_arrived=arrived,
+            signed="review" in request,
+            withdraws=request.get("review") in withdrawals,
         )
-    return session.scalar(rows.limit(1)) is not None
+        for row, prediction_id, request, arrived in session.execute(
+            query.where(Delivery.study_id == study_id).order_by(Delivery.id)
+        )
+    ]
 
 
-def was_sent(session: Session, output: Output, destination: str) -> bool:
-    sent = Delivery.output_id == output.id, Delivery.destination == destination
-    return bool(session.scalar(select(exists().where(*sent, Delivery.state == DeliveryState.SENT))))
+def dropped(rows: Sequence[Entry]) -> bool:
+    """Whether some object was cancelled, and neither sent before nor posted again."""
+    kept = {(e.output_id, e.destination) for e in rows if e.state is not DeliveryState.CANCELLED}
+    return any((entry.output_id, entry.destination) not in kept for entry in rows)
 
 
-def was_posted(session: Session, prediction_id: int) -> bool:
-    rows = select(Delivery.id).join(Output).where(Output.prediction_id == prediction_id)
-    return session.scalar(rows.limit(1)) is not None
+def is_exposed(rows: Sequence[Entry]) -> bool:
+    """Whether a destination may hold objects that no withdrawal, sent or waiting, has followed."""
+    withdrawals = (e.id for e in rows if e.withdraws and e.state is not DeliveryState.CANCELLED)
+    since = max(withdrawals, default=0)
+    return any(e.may_have_arrived and not e.withdraws and e.id > since for e in rows)
+
+
+def cancel(
+    session: Session, study_id: int, *, keep_withdrawal: bool = False, only: str | None = None
+) -> None:
+    unsent = [
+        entry.id
+        for entry in entries(session, study_id)
+        if entry.state is DeliveryState.PENDING
+        and only in (None, entry.destination)
+        and not (keep_withdrawal and entry.withdraws)
+    ]
+    cancelled = update(Delivery).values(state=DeliveryState.CANCELLED)
+    session.execute(cancelled.where(Delivery.id.in_(unsent)))
+
+
+def sent_to(session: Session, study_id: int, destination: str) -> set[int]:
+    """The outputs that it has confirmed."""
+    own = Delivery.study_id == study_id, Delivery.destination == destination
+    sent = select(Delivery.output_id).where(*own, Delivery.state == DeliveryState.SENT)
+    return set(session.scalars(sent))
 
 
 def latest_outputs(session: Session, prediction_id: int) -> list[Output]:
@@ -92,7 +143,7 @@ def reports_to_replace(session: Session, study_id: int) -> list[Output]:
         select(Output, Delivery.state)
         .join(Delivery)
         .where(Delivery.study_id == study_id, Output.kind == "sr")
-        .where((Delivery.state != DeliveryState.CANCELLED) | (Delivery.attempt > 0))
+        .where((Delivery.state == DeliveryState.PENDING) | _MAY_HAVE_ARRIVED)
         .order_by(Output.id)
     ).all()
     delivered = max((output.id for output, state in rows if state == DeliveryState.SENT), default=0)
@@ -159,15 +210,17 @@ def is_wanted(session: Session, transfer: Transfer) -> bool:
     return row.state == DeliveryState.PENDING and row.attempt == transfer.attempt
 
 
-def settle(session: Session, errors: Mapping[Transfer, str | None]) -> None:
+def settle(session: Session, failures: Mapping[Transfer, Failure | None]) -> None:
     """Record how each transfer fared; `None` is success. Failures are retried without end."""
     sent, moment = [], now(session)
-    for transfer, row in _held(session, list(errors)):
-        row.leased_until, row.error = None, errors[transfer]
-        if row.error is None:
+    for transfer, row in _held(session, list(failures)):
+        failure = failures[transfer]
+        row.leased_until, row.error = None, failure.error if failure else None
+        if failure is None:
             row.state = DeliveryState.SENT
             sent.append(row)
         else:
+            row.misses += failure.missed
             pause_s = min(2 ** min(row.attempt - 1, 10), MAX_BACK_OFF_S)
             row.not_before = moment + timedelta(seconds=pause_s)
     if sent:
@@ -181,34 +234,6 @@ def settle(session: Session, errors: Mapping[Transfer, str | None]) -> None:
             to=first.destination,
             outputs=outputs,
         )
-
-
-def resend(session: Session, prediction_id: int, routes: Routes, actor: str, *, hold: bool) -> int:
-    """Send a current result again, now. Returns how many objects were posted."""
-    prediction = session.get(Prediction, prediction_id)
-    if prediction is None:
-        raise Conflict(f"There is no prediction {prediction_id}.")
-    study = lock_study(session, prediction.study_id)
-    session.refresh(prediction)
-    if study.erased or not prediction.is_current:
-        raise Conflict(f"Prediction {prediction_id} is superseded or erased, so it is not sent.")
-    outputs = latest_outputs(session, prediction_id)
-    if prediction.review_state == ReviewState.UNREVIEWED:
-        if (hold or prediction.corrects) and not prediction.refusal_code:
-            raise Conflict(f"Prediction {prediction_id} is held until a reviewer accepts it.")
-    elif review_is_pending(session, study.id):
-        raise Conflict("The reviewer's report is still being written. It is sent when it is ready.")
-    elif prediction.review_state == ReviewState.REJECTED:
-        outputs = [output for output in outputs if output.job_id != prediction_id]
-    unsent = _unsent(study.id).where(Delivery.destination.in_(routes))
-    own = select(Output.id).where(Output.prediction_id == prediction_id)
-    session.execute(unsent.where(Delivery.output_id.in_(own)).values(state=DeliveryState.CANCELLED))
-    # What is left is a reviewer's word on an earlier result, such as its withdrawal.
-    hurried = session.scalars(unsent.values(not_before=now(session)).returning(Delivery.id)).all()
-    if not (count := len(hurried) + post(session, study.id, outputs, routes)):
-        raise Conflict(f"Prediction {prediction_id} has nothing to send.")
-    chain.append(session, "resent", actor, study.id, prediction=prediction_id, objects=count)
-    return count
 
 
 def stuck(session: Session) -> list[tuple[Any, ...]]:
@@ -228,12 +253,3 @@ def stuck(session: Session) -> list[tuple[Any, ...]]:
         Output.prediction_id, Delivery.destination
     )
     return [tuple(row) for row in session.execute(query.order_by(Output.prediction_id))]
-
-
-def review_is_pending(session: Session, study_id: int) -> bool:
-    unfinished = Job.status.in_(UNFINISHED)
-    return bool(
-        session.scalar(
-            select(exists().where(Job.study_id == study_id, Job.kind == JobKind.REVIEW, unfinished))
-        )
-    )

@@ -1,6 +1,6 @@
-"""A study's instances: their order, their conflicts, their expiry and their erasure."""
+"""A study's identity, and its instances: their order, their conflicts and their expiry."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -8,9 +8,11 @@ from sqlalchemy import and_, exists, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from db import chain
-from db.database import Conflict, now
-from db.states import UNFINISHED, DeliveryState, JobStatus
-from db.tables import Delivery, Document, Instance, Job, Output, Prediction, Review, Study
+from db.database import now
+from db.states import UNFINISHED
+from db.tables import Instance, Job, Study
+
+MAX_IDENTITY_CHARACTERS = 320
 
 
 def lock_study(session: Session, study_id: int) -> Study:
@@ -19,6 +21,39 @@ def lock_study(session: Session, study_id: int) -> Study:
 
 def search_form(name: str) -> str:
     return " ".join(name.replace("^", " ").replace(",", " ").casefold().split())
+
+
+def storable(identity: Mapping[str, str]) -> dict[str, str]:
+    limit = MAX_IDENTITY_CHARACTERS
+    return {name: identity[name].replace("\0", "")[:limit] for name in chain.IDENTITY}
+
+
+def identity_of(study: Study) -> dict[str, str]:
+    return {name: getattr(study, name) for name in chain.IDENTITY}
+
+
+def contradict(one: Mapping[str, str], other: Mapping[str, str], *names: str) -> bool:
+    """A field that either leaves empty contradicts nothing."""
+    return any(one[name] and other[name] and one[name] != other[name] for name in names)
+
+
+def identify(session: Session, study: Study, identity: Mapping[str, str], actor: str) -> None:
+    """An issuer, once known, stays: it tells this study from another issuer's."""
+    old = identity_of(study)
+    new = {**identity, "issuer": study.issuer or identity["issuer"]}
+    if new != old:
+        for name, value in new.items():
+            setattr(study, name, value)
+        study.search_name = search_form(study.patient_name)
+        chain.append(session, "identified", actor, study.id, identity=chain.identity_digest(study))
+
+
+def mark_used(session: Session, study_id: int, hashes: Sequence[str]) -> None:
+    for start in range(0, len(hashes), 5000):
+        batch = Instance.sha256.in_(hashes[start : start + 5000])
+        session.execute(
+            update(Instance).where(Instance.study_id == study_id, batch).values(used=True)
+        )
 
 
 def instance_hashes(session: Session, study_id: int) -> list[str]:
@@ -59,7 +94,7 @@ def _expired(session: Session, unused: timedelta, used: timedelta | None) -> Any
 
 
 def expire_one_study(
-    session: Session, unlink: Callable[[str], None], *, unused: timedelta, used: timedelta | None
+    session: Session, unlink: Callable[[str], object], *, unused: timedelta, used: timedelta | None
 ) -> int:
     """Delete the old images of a study that waits for nothing. Returns how many."""
     query = _expired(session, unused, used)
@@ -76,48 +111,3 @@ def expire_one_study(
         session, "expired", chain.SYSTEM, first.study_id, count=len(instances), used=hashes
     )
     return len(instances)
-
-
-def patient_studies(session: Session, patient_id: str, issuer: str | None) -> list[Study]:
-    query = select(Study).where(Study.patient_id == patient_id, ~Study.erased).order_by(Study.id)
-    found = list(session.scalars(query if issuer is None else query.where(Study.issuer == issuer)))
-    if not patient_id or not found:
-        raise Conflict("No study has that patient id.")
-    if len({study.issuer for study in found}) > 1:
-        raise Conflict("Several issuers use that patient id. Name the issuer.")
-    return found
-
-
-def erase(session: Session, study_id: int, actor: str, unlink: Callable[[str], None]) -> None:
-    """Remove a study's images, objects, identity and free text. Its numbers and events stay."""
-    study, moment = lock_study(session, study_id), now(session)
-    for name in (*chain.IDENTITY, "search_name", "salt"):
-        setattr(study, name, "")
-    study.key, study.erased, study.queued_generation = None, True, study.generation
-    predictions = select(Prediction.id).where(Prediction.study_id == study_id)
-    announced = session.scalars(select(Job.files).where(Job.study_id == study_id))
-    outputs = {sha256 for hashes in announced for sha256 in hashes}
-    outputs.update(
-        session.scalars(select(Output.sha256).where(Output.prediction_id.in_(predictions)))
-    )
-    shared = select(Output.sha256).where(
-        Output.sha256.in_(outputs),
-        Output.prediction_id.in_(select(Prediction.id).join(Study).where(~Study.erased)),
-    )
-    files = {*instance_hashes(session, study_id), *outputs}
-    for statement in (
-        update(Instance).where(Instance.study_id == study_id).values(sop_uid="", deleted_at=moment),
-        update(Document).where(Document.prediction_id.in_(predictions)).values(series=[]),
-        update(Review).where(Review.prediction_id.in_(predictions)).values(comment=""),
-        update(Job).where(Job.study_id == study_id).values(attention=None),
-        update(Job)
-        .where(Job.study_id == study_id, Job.status.in_(UNFINISHED))
-        .values(status=JobStatus.DONE),
-        update(Delivery)
-        .where(Delivery.study_id == study_id, Delivery.state == DeliveryState.PENDING)
-        .values(state=DeliveryState.CANCELLED),
-    ):
-        session.execute(statement)
-    for sha256 in files - set(session.scalars(shared)):
-        unlink(sha256)
-    chain.append(session, "erased", actor, study_id, files=len(files))

@@ -28,6 +28,11 @@ def alive(session: Session, role: str) -> int:
     return session.scalar(select(func.count()).where(Heartbeat.role == role, recent)) or 0
 
 
+def arriving(session: Session) -> int:
+    waiting = Study.generation > Study.queued_generation
+    return session.scalar(select(func.count()).where(waiting)) or 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Vitals:
     workers: int
@@ -59,10 +64,7 @@ def vitals(session: Session) -> Vitals:
     return Vitals(
         workers=alive(session, "worker"),
         dispatchers=alive(session, "dispatcher"),
-        arriving=session.scalar(
-            select(func.count()).where(Study.generation > Study.queued_generation)
-        )
-        or 0,
+        arriving=arriving(session),
         jobs=dict.fromkeys(UNFINISHED, 0) | counts(Job.status, Job.status.in_(UNFINISHED)),
         oldest_job_s=age(oldest),
         stalled_s=min(age(oldest), age(latest or oldest)),

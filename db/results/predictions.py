@@ -1,50 +1,61 @@
 """Commits what a job made: the prediction, its events and its outbox rows, all or nothing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import exists, func, select, update
+from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from db import chain
 from db.database import now
 from db.queue import jobs, outbox
-from db.queue.requests import LIVE, Analyse, Batch, Correct, ReportRefusal, request_of
-from db.queue.studies import lock_study
+from db.queue.requests import Analyse, Correct, request_of
+from db.queue.studies import mark_used
+from db.results import moves, verdicts
+from db.results.history import Input, Retaken, read_history
+from db.results.standing import (
+    NO_CINE,
+    Corrected,
+    History,
+    Measured,
+    Method,
+    Place,
+    Revision,
+    Send,
+    Verdict,
+    judge,
+)
 from db.states import Attention, JobKind, JobStatus, Priority, ReviewState
-from db.tables import Document, Instance, Job, MeasuredValue, Output, Prediction, Study
+from db.tables import Document, Job, MeasuredValue, Output, Prediction, Study
 
 File = Mapping[str, Any]
 """The columns of an `Output` that describe a stored file."""
 
-NO_CINE = "no_cine"
-"""The refusal of a study that is not cardiac: nobody waits for it."""
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What a job knows as soon as it has read its files."""
+
+    read: Input
+    inputs: Sequence[str]
+    method: Method
+    refusal_code: str | None = None
+    retaken: Retaken = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
+    """What it then made of them."""
+
     result: dict[str, Any]
     values: Mapping[str, float]
     urgency: int
     label: str | None
-    refusal_code: str | None
-    model: str
-    software: str
     scanner: str
-    selection: str
     revision: int
-    settings: dict[str, Any]
-    inputs: Sequence[str]
     series: list[Any]
     files: Sequence[File]
-
-
-def current(session: Session, study_id: int) -> Prediction | None:
-    return session.scalar(
-        select(Prediction).where(Prediction.study_id == study_id, Prediction.is_current)
-    )
 
 
 def next_revision(session: Session, study_id: int) -> int:
@@ -52,24 +63,6 @@ def next_revision(session: Session, study_id: int) -> int:
     written = exists().where(Output.prediction_id == Prediction.id)
     latest = select(func.max(Prediction.revision)).where(Prediction.study_id == study_id, written)
     return (session.scalar(latest) or 0) + 1
-
-
-def _has_human_work(prediction: Prediction) -> bool:
-    return prediction.review_state != ReviewState.UNREVIEWED or prediction.corrects is not None
-
-
-def adds_nothing(
-    session: Session, job: Job, selection: str, model: str, retaken: Mapping[str, str]
-) -> bool:
-    """After a change of model, a stray key image must not undo a review of the same images."""
-    old = current(session, job.study_id)
-    if (
-        job.kind != JobKind.ANALYSE
-        or old is None
-        or retaken.get(old.selection, old.selection) != selection
-    ):
-        return False
-    return old.model == model or (request_of(job) == LIVE and _has_human_work(old))
 
 
 def add_outputs(
@@ -81,71 +74,105 @@ def add_outputs(
     return outputs
 
 
-def _may_become_current(study: Study, job: Job, old: Prediction | None, outcome: Outcome) -> bool:
-    loses_result = outcome.refusal_code and old is not None and old.refusal_code is None
-    if isinstance(request := request_of(job), Correct):
-        seen = request.base, request.review_state
-        return old is not None and (old.id, old.review_state) == seen and not loses_result
-    if job.generation < study.generation:
-        return False
-    if outcome.refusal_code == NO_CINE and loses_result:
-        return False  # its images have expired, and something unrelated has arrived
-    protected = old is not None and _has_human_work(old)
-    return not (isinstance(request, Batch) and protected and not request.replace_reviewed)
+def _fact(
+    history: History, study: Study, job: Job, evidence: Evidence, *, moved: bool
+) -> Measured | Corrected:
+    request = request_of(job)
+    if isinstance(request, Correct):
+        base, refused = history.revision(request.base), bool(evidence.refusal_code)
+        return Corrected(base=base, seen_state=request.review_state, refused=refused)
+    if not isinstance(request, Analyse):
+        raise TypeError(f"a {job.kind} job makes no prediction")
+    new = Revision(
+        id=job.id,
+        fingerprint=evidence.read.fingerprint,
+        identity=evidence.read.identity,
+        method=evidence.method,
+        refusal_code=evidence.refusal_code,
+        moved=moved,
+    )
+    return Measured(new=new, request=request, overtaken=job.generation < study.generation)
 
 
-def _delivers(job: Job) -> bool:
-    return isinstance(request := request_of(job), Analyse) and request.deliver
+def commit(
+    session: Session,
+    lease: jobs.Lease,
+    evidence: Evidence,
+    outcome: Outcome | None,
+    routes: outbox.Routes,
+    *,
+    hold: bool,
+) -> Place | None:
+    """Where the job's prediction belongs; `None` if the lease has passed on.
+
+    With no `outcome`, the job ends here only if a prediction would add nothing.
+    """
+    relatives = moves.lock_with_relatives(session, lease.study_id)
+    if (job := jobs.held_job(session, lease)) is None:
+        return None
+    study, elsewhere = session.get_one(Study, job.study_id), None
+    if job.kind is JobKind.ANALYSE:
+        elsewhere = moves.follow(session, study.id, relatives, evidence.read, evidence.inputs)
+    history = read_history(session, study.id, hold=hold, retaken=evidence.retaken)
+    verdict = judge(history, _fact(history, study, job, evidence, moved=bool(elsewhere)))
+    if verdict.place is Place.UNCHANGED:
+        _keep_current(session, job, history, verdict, routes)
+    elif outcome is None:
+        return verdict.place
+    else:
+        prediction = _store(session, job, evidence, outcome, verdict.place)
+        if verdict.place is Place.CURRENT:
+            verdicts.make_current(session, study, history, prediction)
+        verdicts.post(session, prediction, verdict, routes)
+        if elsewhere and verdict.place is not Place.SUPERSEDED:
+            moves.move(session, prediction, elsewhere)
+    verdicts.retire_proposed(session, study, history, verdict)
+    mark_used(session, study.id, evidence.inputs)
+    return verdict.place
 
 
-def _attention(outcome: Outcome) -> int:
-    if outcome.refusal_code:
-        return Attention.SETTLED if outcome.refusal_code == NO_CINE else Attention.REFUSED
+def _keep_current(
+    session: Session, job: Job, history: History, verdict: Verdict, routes: outbox.Routes
+) -> None:
+    """End a job that adds nothing. What an import made, and the PACS now asks for, is sent."""
+    jobs.finish(session, job)
+    if history.current is None or verdict.send is Send.NOTHING:
+        return
+    if history.current.refusal_code:  # it is reported once the study is quiet
+        session.get_one(Job, history.current.id).priority = Priority.LIVE
+    else:
+        verdicts.post(session, session.get_one(Prediction, history.current.id), verdict, routes)
+
+
+def _attention(evidence: Evidence, outcome: Outcome, place: Place) -> int | None:
+    if place is Place.SUPERSEDED:
+        return None
+    if evidence.refusal_code and place is Place.CURRENT:
+        return Attention.SETTLED if evidence.refusal_code == NO_CINE else Attention.REFUSED
     return Attention.UNREVIEWED + outcome.urgency
 
 
-def commit_prediction(
-    session: Session, job: Job, outcome: Outcome, routes: outbox.Routes, *, hold: bool
-) -> bool:
-    """Whether it was stored. With `hold`, nothing is sent before it is accepted."""
-    study, moment = session.get_one(Study, job.study_id), now(session)
-    old = current(session, study.id)
-    if adds_nothing(session, job, outcome.selection, outcome.model, {}):
-        keep_current(session, job, outcome.inputs, routes, hold=hold)
-        return False
-    is_current = _may_become_current(study, job, old, outcome)
-    # What the PACS is still owed for the old result, it is now owed for the new one.
-    wanted = _delivers(job) or (job.kind == JobKind.ANALYSE and outbox.is_owed(session, study.id))
-    posted = is_current and wanted and not hold and bool(outcome.files)
-    if is_current and old:
-        # A reviewer's report, above all a withdrawal, still goes unless this result replaces it.
-        if posted or not outbox.is_owed(session, study.id, from_review=True):
-            outbox.cancel(session, study.id)
-        old.is_current = False
-        session.execute(
-            update(Job).where(Job.id == old.id).values(status=JobStatus.SUPERSEDED, attention=None)
-        )
-        session.flush()
-    since = (
-        study.last_arrival
-        if job.priority == Priority.LIVE and job.actor == chain.SYSTEM
-        else job.created_at
-    )
-    corrected = job.kind == JobKind.CORRECT and not outcome.refusal_code
+def _store(
+    session: Session, job: Job, evidence: Evidence, outcome: Outcome, place: Place
+) -> Prediction:
+    study, moment, request = session.get_one(Study, job.study_id), now(session), request_of(job)
+    is_live = job.priority == Priority.LIVE and job.actor == chain.SYSTEM
+    since = min(study.last_arrival, job.created_at) if is_live else job.created_at
+    read, method = evidence.read, evidence.method
     prediction = Prediction(
         id=job.id,
         study_id=study.id,
         revision=outcome.revision,
-        corrects=job.request.get("base"),
-        is_current=is_current,
+        corrects=request.base if isinstance(request, Correct) else None,
+        is_current=False,
         review_state=ReviewState.UNREVIEWED,
         label=outcome.label,
-        refusal_code=outcome.refusal_code,
-        model=outcome.model,
-        software=outcome.software,
+        refusal_code=evidence.refusal_code,
+        model=method.model,
+        software=method.software,
         scanner=outcome.scanner,
-        selection=old.selection if old and corrected else outcome.selection,
-        turnaround_s=(moment - min(since, job.created_at)).total_seconds(),
+        selection=read.fingerprint,
+        turnaround_s=(moment - since).total_seconds(),
         created_at=moment,
     )
     session.add(prediction)
@@ -153,9 +180,11 @@ def commit_prediction(
     document = Document(
         prediction_id=job.id,
         result=outcome.result,
-        settings=outcome.settings,
-        inputs=list(outcome.inputs),
+        settings=dict(method.settings),
+        inputs=list(evidence.inputs),
         series=outcome.series,
+        identity=dict(read.identity) if read.identity else None,
+        slices=list(read.slices),
     )
     session.add(document)
     session.add_all(
@@ -163,69 +192,19 @@ def commit_prediction(
         for key, value in outcome.values.items()
     )
     outputs = add_outputs(session, job, job.id, outcome.files)
-    mark_used(session, study.id, outcome.inputs)
-    if posted:
-        outbox.post(session, study.id, outputs, routes)
-    status = JobStatus.REFUSED if outcome.refusal_code else JobStatus.ANALYSED
-    if is_current:
-        jobs.finish(session, job, status, _attention(outcome))
-    else:
-        jobs.finish(session, job, JobStatus.SUPERSEDED)
+    status = JobStatus.PROPOSED if place is Place.PROPOSED else JobStatus.SUPERSEDED
+    jobs.finish(session, job, status, _attention(evidence, outcome, place))
     chain.append(
         session,
-        "corrected" if job.kind == JobKind.CORRECT else status,
+        "corrected" if prediction.corrects else verdicts.current_status(prediction),
         job.actor,
         study.id,
         prediction=job.id,
-        current=is_current,
+        current=place is Place.CURRENT,
+        proposed=place is Place.PROPOSED,
         digest=chain.prediction_digest(job, prediction, document, outcome.values),
         outputs=chain.outputs_digest(outputs),
         series=chain.erasable_digest(study, outcome.series),
+        identity=chain.source_digest(study, document),
     )
-    return True
-
-
-def keep_current(
-    session: Session, job: Job, inputs: Sequence[str], routes: outbox.Routes, *, hold: bool
-) -> None:
-    """End a job that adds nothing. An imported result that the PACS now asks for is sent to it."""
-    mark_used(session, job.study_id, inputs)
-    jobs.finish(session, job)
-    old = current(session, job.study_id)
-    if old is None or not _delivers(job) or _has_human_work(old):
-        return
-    if old.refusal_code:
-        session.execute(update(Job).where(Job.id == old.id).values(priority=Priority.LIVE))
-    elif not (hold or outbox.was_posted(session, old.id)):
-        outbox.post(session, job.study_id, outbox.latest_outputs(session, old.id), routes)
-
-
-def mark_used(session: Session, study_id: int, hashes: Sequence[str]) -> None:
-    for start in range(0, len(hashes), 5000):
-        batch = Instance.sha256.in_(hashes[start : start + 5000])
-        session.execute(
-            update(Instance).where(Instance.study_id == study_id, batch).values(used=True)
-        )
-
-
-def unreported_refusals(session: Session, patience: timedelta) -> list[int]:
-    """Refusals of live cardiac studies that have stood this long, with nothing new arriving."""
-    cutoff = now(session) - patience
-    notice = Job.__table__.alias()
-    reported = exists().where(
-        notice.c.study_id == Job.study_id, notice.c.kind == JobKind.NOTICE, notice.c.id > Job.id
-    )
-    query = (
-        select(Job.id)
-        .join(Study)
-        .where(Job.attention == Attention.REFUSED, Job.status == JobStatus.REFUSED)
-        .where(Job.priority == Priority.LIVE, Job.finished_at <= cutoff, ~reported)
-        .where(Study.generation == Study.queued_generation)
-    )
-    return list(session.scalars(query))
-
-
-def enqueue_notice(session: Session, prediction_id: int, patience: timedelta) -> None:
-    study = lock_study(session, session.get_one(Prediction, prediction_id).study_id)
-    if prediction_id in unreported_refusals(session, patience):
-        jobs.enqueue(session, study, ReportRefusal(prediction=prediction_id), chain.SYSTEM)
+    return prediction

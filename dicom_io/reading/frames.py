@@ -18,7 +18,7 @@ from dicom_io.reading.files import (
     read_identity,
     uid_from,
 )
-from dicom_io.reading.header import DAMAGED, Header, flattened
+from dicom_io.reading.header import DAMAGED, Header, flattened, raise_if_failure
 from dicom_io.reading.kinds import why_not_cine
 from dicom_io.tolerance import tolerant
 from pipeline.types import Refusal
@@ -218,7 +218,8 @@ def read_frames(paths: Iterable[Path]) -> Contents:
             continue
         try:
             instance = read_instance(path)
-        except DAMAGED:
+        except DAMAGED as error:
+            raise_if_failure(error)
             contents.damaged.append(Damaged())
             continue
         if is_own(instance.header):
@@ -228,7 +229,8 @@ def read_frames(paths: Iterable[Path]) -> Contents:
                 _add_frames(instance, contents)
             except Refusal:
                 raise
-            except DAMAGED:
+            except DAMAGED as error:
+                raise_if_failure(error)
                 multi_frame = instance.sop_class in MULTI_FRAME
                 contents.damaged.append(
                     Damaged(

@@ -17,6 +17,13 @@ from dicom_io.tolerance import tolerant
 # pydicom and its codecs answer damaged input with errors of almost any type.
 DAMAGED = Exception
 
+
+def raise_if_failure(error: Exception) -> None:
+    """An error of the host says nothing about the file. pydicom's own `OSError`s have no number."""
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+        raise error
+
+
 Elements = dict[int, DataElement | RawDataElement]
 
 _NOT_ABOUT_THE_FRAME = {
@@ -44,7 +51,8 @@ def _decoded(
     raw = RawDataElement(Tag(tag), vr, len(value), value, 0, vr is None, little_endian)
     try:
         return _strings(convert_raw_data_element(raw, encoding=list(encodings)).value)
-    except DAMAGED:
+    except DAMAGED as error:
+        raise_if_failure(error)
         return ()
 
 

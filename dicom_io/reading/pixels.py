@@ -1,5 +1,6 @@
 """Decodes frames to real-world values."""
 
+import errno
 import mmap
 import os
 import resource
@@ -12,7 +13,7 @@ from pydicom import uid
 from pydicom.pixels import pixel_array
 
 from dicom_io.reading.frames import Frame
-from dicom_io.reading.header import DAMAGED
+from dicom_io.reading.header import DAMAGED, raise_if_failure
 from dicom_io.tolerance import tolerant
 
 PLUGINS: dict[str, str] = {
@@ -42,7 +43,8 @@ def _stored_values(frame: Frame) -> NDArray[np.integer]:
 def _decode_into(frame: Frame, out: NDArray[np.float32]) -> bool:
     try:
         stored = _stored_values(frame)
-    except DAMAGED:
+    except DAMAGED as error:
+        raise_if_failure(error)
         return False
     if stored.shape != out.shape:
         return False
@@ -54,6 +56,12 @@ def _decode_into(frame: Frame, out: NDArray[np.float32]) -> bool:
     if frame.header.text("PhotometricInterpretation") == "MONOCHROME1":
         out[:] = out.max() - out
     return True
+
+
+def _wait_for(child: int) -> None:
+    """A codec's crash blames its frame. The kernel kills for want of memory, which does not."""
+    if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) in (os.EX_OSERR, -signal.SIGKILL):
+        raise OSError(errno.EIO, "the decoder ran out of memory, or could not read a file")
 
 
 def _decode_apart(
@@ -68,7 +76,7 @@ def _decode_apart(
         first = int(tried.argmin())
         tried[first] = True
         if child := os.fork():
-            os.waitpid(child, 0)
+            _wait_for(child)
             continue
         try:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold patient data
@@ -78,6 +86,8 @@ def _decode_apart(
                 tried[index] = True
                 signal.alarm(DECODER_SECONDS)
                 good[index] = _decode_into(frames[index], images[index])
+        except (OSError, MemoryError):
+            os._exit(os.EX_OSERR)
         finally:
             os._exit(0)
     return images, good

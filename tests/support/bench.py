@@ -6,12 +6,15 @@ from functools import cached_property
 
 from sqlalchemy import select, text, update
 
+import worker.jobs.predict
 from db.audit import queries
 from db.database import now
-from db.queue import jobs
-from db.queue.requests import LIVE
-from db.results import predictions
-from db.tables import Delivery, Job
+from db.queue import jobs, studies
+from db.queue.requests import LIVE, Batch
+from db.results import predictions, reanalysis, reviews
+from db.results.history import Input
+from db.results.standing import Method
+from db.tables import Delivery, Job, Study
 from dicom_io.network.status import Status
 from pipeline.measurements import tabled
 from pipeline.types import Analysed, Diagnosis, Layout
@@ -25,6 +28,7 @@ from worker.settings import Settings
 from worker.site import open_site
 
 NOW = timedelta(0)
+DAY = timedelta(days=1)
 LEASE = timedelta(minutes=5)
 LAYOUT = Layout(
     slices=10, phases=8, ed_phase=0, es_phase=3, base_first=True, clockwise=True, trusted_labels=()
@@ -91,6 +95,11 @@ class Bench:
     def pretend(self, job_id, ef=55.0, label="NOR", selection=None, urgency=0, model="m"):
         """Commit a made-up prediction, for tests of the bookkeeping alone."""
         lease = self.claim(job_id) if isinstance(job_id, int) else job_id
+        evidence = predictions.Evidence(
+            read=Input(fingerprint=selection or str(lease.job_id)),
+            inputs=[],
+            method=Method(model=model, software="0", settings={}),
+        )
         name = f"report {lease.job_id}".encode()
         with self.site.store.stage(name) as file, self.write() as session:
             outcome = predictions.Outcome(
@@ -100,23 +109,68 @@ class Bench:
                 values={"lv_ef_percent": ef},
                 urgency=urgency,
                 label=label,
-                refusal_code=None,
-                model=model,
-                software="0",
                 scanner="Synthetic",
-                selection=selection or str(lease.job_id),
                 revision=predictions.next_revision(session, lease.study_id),
-                settings={},
-                inputs=[],
                 series=[],
                 files=[{"kind": "sr", "name": "report.dcm", "sha256": file.sha256}],
             )
             self.site.store.admit(file)
-            job = jobs.held_job(session, lease)
             routes = self.site.settings.routes
-            return bool(job) and predictions.commit_prediction(
-                session, job, outcome, routes, hold=False
+            return predictions.commit(session, lease, evidence, outcome, routes, hold=False)
+
+    def latest_review(self):
+        return self.sql("SELECT max(id) FROM reviews")[0][0]
+
+    def decide(self, prediction, accepted=True, **options):
+        """As a reviewer who has seen every decision so far."""
+        seen = {"label": None, "comment": "Seen.", "seen_review": self.latest_review()}
+        with self.write() as session:
+            return reviews.decide(
+                session, prediction, reviewer="reviewer", accepted=accepted, **seen | options
             )
+
+    def correct(self, prediction, **changes):
+        seen = self.latest_review()
+        with self.write() as session:
+            return reviews.request_correction(
+                session, prediction, changes, actor="reviewer", seen_review=seen
+            )
+
+    def reanalyse(self, **request):
+        """As `cinebeat reanalyze` does, with the runner's model. Returns how many it queued."""
+        request, model = Batch(**request), self.runner.models.folder.id
+        settings = self.site.settings.report.affecting_results()
+        method = Method(model=model, software=worker.jobs.predict.__version__, settings=settings)
+        with self.write() as session:
+            due = [
+                jobs.reanalyse(session, number, request, "administrator")
+                for number in reanalysis.candidates(session, None)
+                if reanalysis.would_change(session, number, method, request, hold=False)
+            ]
+        return len(due)
+
+    def worklist(self):
+        with self.read() as session:
+            return queries.worklist(session, queries.Filter(), limit=99)
+
+    def wait(self, minutes):
+        """As if this much time had passed since the last arrival and the last job."""
+        with self.write() as session:
+            then = now(session) - timedelta(minutes=minutes)
+            session.execute(update(Study).values(last_arrival=then))
+            finished = update(Job).where(Job.finished_at.is_not(None))
+            session.execute(finished.values(finished_at=then))
+
+    def expire(self):
+        """As when every image is older than `retention.used_days`."""
+        with self.write() as session:
+            while studies.expire_one_study(session, self.site.store.unlink, unused=-DAY, used=-DAY):
+                session.flush()
+
+    def stored_files(self):
+        root = self.site.store.root
+        folders = root / "objects", root / "set-aside", root / "tmp"
+        return [path for folder in folders for path in folder.rglob("*") if path.is_file()]
 
     def rows(self, **by):
         with self.read() as session:
@@ -138,4 +192,4 @@ class Bench:
             return [tuple(row) for row in result] if result.returns_rows else None
 
     def problems(self, head=None):
-        return [p for p in problems(self.site, head) if not p.startswith("model m:")]
+        return [p for p in problems(self.site, head) if not p.startswith("model m")]

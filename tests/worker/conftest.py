@@ -3,8 +3,11 @@ from functools import cache
 
 import pytest
 from fastapi.testclient import TestClient
+from typer.testing import CliRunner
 
 from db import users
+from tests.support.installation import write_config
+from worker.cli.main import app as commands
 from worker.web.app import make_app
 from worker.web.passwords import hash_password
 
@@ -14,6 +17,21 @@ PASSWORD = "a long enough password"
 @cache
 def password_hash():
     return hash_password(PASSWORD)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs a command in this process, with a bench's settings. Errors that explain are raised."""
+
+    def run(bench, *arguments, typed=None, **changes):
+        settings = bench.site.settings
+        url = settings.database if settings.database_url else None
+        own = {"data_dir": settings.data_dir, "database_url": url}
+        config = write_config(tmp_path / "cli.toml", **own | changes)
+        words = [*map(str, arguments), "--config", str(config)]
+        return CliRunner().invoke(commands, words, input=typed, catch_exceptions=False).stdout
+
+    return run
 
 
 @pytest.fixture

@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import forms, reports
+from tests.support import reports
 from tests.support.bench import Bench
+from tests.support.stand_ins import capture, localiser
 
 RELEASE = "828e453"
 HERE = Path(__file__).parent
@@ -33,6 +35,9 @@ def test_a_data_folder_of_the_first_release(
     del scans["ERASED"].slices[3:]
     for name, scan in scans.items():
         scan.write(tmp_path / name)
+    (tmp_path / "ACCEPTED" / "capture").write_bytes(
+        *capture(scans["ACCEPTED"], PatientName="JONES")
+    )
     arguments = tmp_path, json.dumps(pacs.destination), database_url or ""
     subprocess.run(
         [sys.executable, "-P", HERE / "release_site.py", *arguments],
@@ -65,21 +70,22 @@ def test_a_data_folder_of_the_first_release(
                 assert client.get(f"/results/{row['id']}/{name}").status_code == 200
         assert bench.problems() == []
 
-        for name in ("ACCEPTED", "REJECTED"):
-            localiser = forms.duplicate(scans[name], slice(1))
-            localiser.as_series(9, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
-            bench.process(localiser.files()[:1])
+        assert "JONES" not in re.search("<h1>.*</h1>", client.get("/results/1").text, re.S)[0]
+
+        for name in ("ACCEPTED", "REJECTED", "UNREVIEWED"):
+            bench.process(localiser(scans[name]))
+        bench.process(scans["REJECTED"].update(PatientName="RENAMED").files())
         assert (bench.rows()[::-1], len(pacs.received)) == (rows, sent)
 
         old = rows[3]["id"]
         earlier = pacs.reports[-1]
-        body = {"changes": {"es_phase": 2}}
-        new = client.post(f"/results/{old}/corrections", json=body).json()["id"]
+        body = {"es_phase": 2}
+        new = client.post(f"/api/predictions/{old}/corrections", json=body).json()["id"]
         bench.process([])
         assert bench.result(new)["lv"]["esv_ml"] == pytest.approx(
             bench.result(old)["curves"]["lv_volume_ml"][2], rel=0.1
         )
-        client.post(f"/results/{new}/decision", data={"decision": "accept"})
+        client.post(f"/api/predictions/{new}/decision", json={"accepted": True})
         bench.process([])
         assert pacs.reports[-1].VerificationFlag == "VERIFIED"
         assert reports.lv_ef(pacs.reports[-1]) == bench.result(new)["lv"]["ef_percent"]

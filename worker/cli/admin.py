@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from worker import __version__
 from worker.cli.common import Config, actor, settings_from, site_from
 from worker.cli.terminal import Failure, console, print_table
 
@@ -56,15 +57,15 @@ def resend(
     config: Config = None,
 ) -> None:
     """Send a current result again, with the same bytes and UIDs."""
-    from db.queue.outbox import resend as post_again
+    from db.results.reports import resend as post_again
 
     site = site_from(config)
-    routes = {name: kinds for name, kinds in site.settings.routes.items() if to in (None, name)}
-    if not routes:
+    routes = site.settings.routes
+    if not any(to in (None, name) for name in routes):
         raise Failure("No such destination is configured.")
     with site.database.write() as session:
         hold = site.settings.report.hold_until_accepted
-        count = post_again(session, prediction_id, routes, actor(), hold=hold)
+        count = post_again(session, prediction_id, routes, actor(), hold=hold, only=to)
     console.print(f"{count} object(s) are in the outbox.")
 
 
@@ -77,25 +78,28 @@ def reanalyze(
     replace_reviewed: ReplaceReviewed = False,
     config: Config = None,
 ) -> None:
-    """Analyse studies that the configured model has not seen. They wait behind live studies."""
-    from db.audit import queries
+    """Analyse studies again whose result is of another model, software or ranges."""
     from db.queue import jobs
     from db.queue.requests import Batch
+    from db.results import reanalysis
+    from db.results.standing import Method
     from pipeline.networks.model_folder import ModelFolder
 
-    site = site_from(config)
-    with site.database.read() as session:
-        model = ModelFolder(site.settings.model_dir).id
-        study_ids = queries.studies_to_reanalyse(session, model, job_ids)
-    for study_id in study_ids:
+    site, request = site_from(config), Batch(deliver=deliver, replace_reviewed=replace_reviewed)
+    model, report = ModelFolder(site.settings.model_dir).id, site.settings.report
+    method = Method(model=model, software=__version__, settings=report.affecting_results())
+    with site.database.scan() as session:
+        study_ids = reanalysis.candidates(session, job_ids)
+        hold = report.hold_until_accepted
+        due = [
+            n for n in study_ids if reanalysis.would_change(session, n, method, request, hold=hold)
+        ]
+    for study_id in due:
         with site.database.write() as session:
-            jobs.reanalyse(
-                session,
-                study_id,
-                Batch(deliver=deliver, replace_reviewed=replace_reviewed),
-                actor(),
-            )
-    console.print(f"{len(study_ids)} studies are queued.")
+            jobs.reanalyse(session, study_id, request, actor())
+    console.print(f"{len(due)} studies are queued, behind live studies.")
+    if left := len(study_ids) - len(due):
+        console.print(f"{left} are up to date, or their images have expired or moved.")
 
 
 @app.command("import")
@@ -121,35 +125,3 @@ def import_archive(
         counts = import_files(site, files, request, actor(), lambda: progress.advance(task))
     console.print(", ".join(f"{count} {what}" for what, count in counts.items()) + ".")
     raise typer.Exit(1 if counts["unreadable"] or counts["too large"] else 0)
-
-
-@app.command()
-def erase(
-    patient_id: str,
-    issuer: Annotated[str | None, typer.Option(help="Needed if several use this id.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
-    even_if_unsent: Annotated[
-        bool, typer.Option("--even-if-unsent", help="Cancel decisions that the PACS still awaits.")
-    ] = False,
-    config: Config = None,
-) -> None:
-    """Erase one patient's images and identity for good. The audit chain stays valid."""
-    from db.queue import studies
-    from db.results import reviews
-
-    site = site_from(config)
-    with site.database.read() as session:
-        found = studies.patient_studies(session, patient_id, issuer)
-        if not even_if_unsent:
-            reviews.check_none_is_unsent(session, [study.id for study in found])
-    print_table(
-        ["Name", "Born", "Study date", "Accession"],
-        [(s.patient_name, s.birth_date, s.study_date, s.accession) for s in found],
-    )
-    if not yes:
-        typer.confirm(f"Erase these {len(found)} studies? It cannot be undone", abort=True)
-    for study in found:
-        with site.database.write() as session:
-            studies.erase(session, study.id, actor(), site.store.unlink)
-    site.database.scrub()
-    console.print("Erased. The PACS and your backups still hold their own copies.")

@@ -44,7 +44,7 @@ def list_predictions(
     study_to: Annotated[datetime | None, _day("The latest study date.")] = None,
     since: Annotated[datetime | None, _day("Analysed on or after this day, in UTC.")] = None,
     until: Annotated[datetime | None, _day("Analysed on or before this day, in UTC.")] = None,
-    status: Literal["queued", "running", "analysed", "refused", "failed", "superseded"]
+    status: Literal["queued", "running", "analysed", "proposed", "refused", "failed", "superseded"]
     | None = None,
     label: Literal["NOR", "RVA", "HCM", "DCM", "MINF"] | None = None,
     model: Annotated[str | None, typer.Option(help="The start of a model's id.")] = None,
@@ -106,11 +106,12 @@ def list_predictions(
         console.print(f"These are the newest {len(shown)}. --json and --csv give them all.")
 
 
-def _show_prediction(prediction: dict[str, Any]) -> None:
+def _show_prediction(prediction: dict[str, Any], status: str) -> None:
     from worker.report.result import from_json
 
     provenance = prediction["result"]["provenance"]
-    state = "current" if prediction["is_current"] else "superseded"
+    state = "current" if prediction["is_current"] else status
+    state += f", moved to study {prediction['moved_to']}" if prediction["moved_to"] else ""
     corrects = f", correcting {prediction['corrects']}" if prediction["corrects"] else ""
     console.print(
         f"\nPrediction {prediction['id']}: revision {prediction['revision']}{corrects}, {state}, "
@@ -129,7 +130,9 @@ def _show_prediction(prediction: dict[str, Any]) -> None:
     outputs = [(o["name"], o["sop_uid"], o["sha256"]) for o in prediction["outputs"]]
     print_table(["File", "SOP instance UID", "SHA-256"], outputs)
     for review in prediction["reviews"]:
-        verdict = "Accepted" if review["accepted"] else "Rejected"
+        verdict = (
+            "Accepted" if review["accepted"] else "Dismissed" if review["dismissal"] else "Rejected"
+        )
         label = f" as {review['label']}" if review["label"] else ""
         console.print(plain(f"{verdict}{label} by {review['reviewer']}. {review['comment']}"))
 
@@ -156,8 +159,12 @@ def show(job_id: Id, as_json: AsJson = False, config: Config = None) -> None:
     console.print(f"Study {study['id']}: {who or 'erased'}; {len(history['instances'])} instances.")
     for conflict in history["conflicts"]:
         console.print(conflict["message"], style="red")
+    for other in queries.other_identities(study, study):
+        named = ", ".join(f"{key} {plain(value)}" for key, value in other.items() if value)
+        console.print(f"Objects of this study also arrived with {named}.", style="red")
+    statuses = {job["id"]: job["status"] for job in history["jobs"]}
     for prediction in history["predictions"]:
-        _show_prediction(prediction)
+        _show_prediction(prediction, statuses[prediction["id"]])
     for title, keys in {
         "jobs": ("id", "kind", "status", "attempt", "error"),
         "deliveries": ("output_id", "destination", "state", "attempt", "error"),

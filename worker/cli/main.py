@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from worker import __version__
-from worker.cli import admin, audit, models, run, studies, users
+from worker.cli import admin, audit, erase, models, run, studies, users
 from worker.cli.terminal import Failure
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for group in (studies, run, models, admin):
+for group in (studies, run, models, admin, erase):
     app.add_typer(group.app)
 app.add_typer(audit.app, name="audit")
 app.add_typer(users.app, name="users")

@@ -69,7 +69,7 @@ def list_users(config: Config = None) -> None:
 
 @app.command()
 def password(name: str, password_stdin: FromStdin = False, config: Config = None) -> None:
-    """Set a new password. It also unlocks and enables the account."""
+    """Set a new password. It also unlocks and enables the account, and revokes its tokens."""
     _change(config, name, password_hash=_new_password_hash(password_stdin))
 
 
@@ -81,5 +81,40 @@ def role(name: str, role: Role, config: Config = None) -> None:
 
 @app.command()
 def disable(name: str, config: Config = None) -> None:
-    """Stop an account from logging in."""
+    """Stop an account from logging in, and revoke its tokens."""
     _change(config, name, password_hash=None)
+
+
+@app.command()
+def token(name: str, config: Config = None) -> None:
+    """Print a new API token, which acts with that account's role. It is shown only once."""
+    from db.users import add_token
+
+    with site_from(config).database.write() as session:
+        number, secret = add_token(session, name, actor())
+    console.print(f"Token {number} acts as {name}. Send it as `Authorization: Bearer`:")
+    print(secret)
+
+
+@app.command()
+def tokens(config: Config = None) -> None:
+    """List the API tokens."""
+    from db.users import all_tokens, token_id
+
+    with site_from(config).database.read() as session:
+        rows = [(token_id(t.token_hash), t.user, t.created_at) for t in all_tokens(session)]
+    print_table(["ID", "Name", "Made (UTC)"], rows)
+
+
+@app.command()
+def revoke(
+    name: str,
+    only: Annotated[str | None, typer.Argument(metavar="[ID]", help="By default, all.")] = None,
+    config: Config = None,
+) -> None:
+    """Revoke an account's API tokens."""
+    from db.users import revoke_tokens
+
+    with site_from(config).database.write() as session:
+        count = revoke_tokens(session, name, only, actor())
+    console.print(f"Revoked {count} token(s) of {name}.")

@@ -11,7 +11,7 @@ from db.queue.arrivals import Arrival, record_instance, record_usual
 from db.queue.requests import LIVE, Analyse
 from dicom_io.network.status import Status
 from dicom_io.reading.files import is_own, read_identity, read_start
-from dicom_io.reading.header import DAMAGED
+from dicom_io.reading.header import DAMAGED, raise_if_failure
 from worker.site import Site
 from worker.store import Staged
 
@@ -43,7 +43,7 @@ class Intake:
                 log.error("refused an instance: the disk has less than listener.min_free_mb left")
                 return Status.OUT_OF_RESOURCES
             return self._keep(data, sender, request)
-        except (OSError, SQLAlchemyError):
+        except (OSError, MemoryError, SQLAlchemyError):
             log.exception("could not keep an instance")
             return Status.OUT_OF_RESOURCES
 
@@ -51,7 +51,8 @@ class Intake:
         with self._site.store.stage(data) as file:
             try:
                 header = read_start(file.path)
-            except DAMAGED:
+            except DAMAGED as error:
+                raise_if_failure(error)
                 header = None
             if header is None or not any(map(header.text, NAMING)):
                 log.warning("refused an instance whose header cannot be parsed")

@@ -41,8 +41,8 @@ class Changes(Strict):
     ed_phase: Index | None = None
     es_phase: Index | None = None
     images: Annotated[tuple[EditedImage, ...], Field(max_length=32 * MAX_SLICES)] = ()
-    height_cm: float | None = None
-    weight_kg: float | None = None
+    height_cm: Annotated[float, Field(ge=45, le=230)] | None = None
+    weight_kg: Annotated[float, Field(ge=2, le=300)] | None = None
 
     @property
     def touches_contours(self) -> bool:
@@ -53,7 +53,7 @@ class Changes(Strict):
         if self == Changes():
             raise ValueError("Nothing has been changed.")
         body = Subject(height_cm=self.height_cm, weight_kg=self.weight_kg, age_years=0)
-        if (self.height_cm, self.weight_kg) != (None, None) and body.body_surface_m2 is None:
+        if self.height_cm and self.weight_kg and body.body_surface_m2 is None:
             raise ValueError("Enter a plausible height in cm together with a weight in kg.")
         if self.series is not None:
             if self.touches_contours or max(self.series) >= series:

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from db.queue import outbox, studies
 from db.queue.requests import Correct, request_of
-from db.tables import Document, Job
+from db.tables import Document, Job, Prediction
 from dicom_io.exam import Reading
 from pipeline.correct import Correction
 from pipeline.stopwatch import Stopwatch
@@ -33,6 +33,9 @@ class Recipe:
     base_series: list[Any] | None = None
     """Its notes on the whole study, of which `inputs` are only the stack."""
 
+    model: str | None = None
+    """The model that drew those contours, which therefore measures them again."""
+
     def read(self, store: Store) -> Reading:
         watch = Stopwatch()
         with watch.stage("verify"):
@@ -47,7 +50,7 @@ class Recipe:
     def correction(self, reading: Reading, store: Store) -> Correction | None:
         if not (self.changes and self.base and self.base_overlays):
             return None
-        stored = overlays.Overlays(store.path(self.base_overlays))
+        stored = overlays.Overlays(store.intact_path(self.base_overlays))
         base, exam = stored.analysis(self.base), reading.exam
         if isinstance(exam, Exam) and base.labels.shape != exam.short_axis.pixels.shape:
             raise FileNotFoundError("the images of the result to correct are no longer whole")
@@ -75,7 +78,7 @@ def recipe_of(session: Session, job: Job) -> Recipe:
     entered: dict[str, Any] = changes.model_dump(
         include={"height_cm", "weight_kg"}, exclude_none=True
     )
-    body = entered or earlier.body
+    body = {**(earlier.body or {}), **entered}
     if changes.series is not None:
         return Recipe(
             inputs=own.inputs if own else studies.instance_hashes(session, job.study_id),
@@ -89,5 +92,6 @@ def recipe_of(session: Session, job: Job) -> Recipe:
         changes=changes,
         base=from_json(base.result),
         base_series=base.series,
+        model=earlier.model or session.get_one(Prediction, base.prediction_id).model,
         base_overlays=overlays_hash(session, base.prediction_id),
     )

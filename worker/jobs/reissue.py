@@ -1,16 +1,18 @@
 """`review` and `notice` jobs: new reports on a prediction whose numbers stay as they are."""
 
+from collections.abc import Mapping
 from datetime import UTC
 from pathlib import Path
 
 import numpy as np
 
 from db.queue import jobs, outbox
-from db.results import reviews
-from db.states import JobKind
+from db.queue.requests import ReportDecision, ReportRefusal, request_of
+from db.queue.studies import storable
+from db.results import reports
 from db.tables import Document, Job, Prediction, Review
 from dicom_io.reading.frames import SourceFile, read_instance
-from dicom_io.reading.header import DAMAGED
+from dicom_io.reading.header import DAMAGED, raise_if_failure
 from dicom_io.selection.assemble import DicomExam
 from dicom_io.writing import edition as editions
 from dicom_io.writing.images import write_summary
@@ -35,11 +37,13 @@ WITHDRAWN = Refusal(
 def reissue(site: Site, lease: jobs.Lease, folder: Path) -> None:
     with site.database.read() as session:
         job = session.get_one(Job, lease.job_id)
-        prediction = session.get_one(Prediction, job.request["prediction"])
+        request = request_of(job)
+        if not isinstance(request, ReportDecision | ReportRefusal):
+            raise TypeError(f"a {job.kind} job writes no report")
+        prediction = session.get_one(Prediction, request.prediction)
         document = session.get_one(Document, prediction.id)
-        review = (
-            session.get_one(Review, job.request["review"]) if job.kind == JobKind.REVIEW else None
-        )
+        review_id = request.review if isinstance(request, ReportDecision) else None
+        review = session.get_one(Review, review_id) if review_id else None
         replaces = outbox.reports_to_replace(session, job.study_id)
         recipe = recipe_of(session, session.get_one(Job, prediction.id))
         outputs = outbox.latest_outputs(session, prediction.id)
@@ -56,19 +60,21 @@ def reissue(site: Site, lease: jobs.Lease, folder: Path) -> None:
         exam = recipe.read(site.store).exam
         if not isinstance(exam, DicomExam):
             raise FileNotFoundError("the images of the accepted result no longer make a cine")
-        analysis = Overlays(site.store.path(overlays)).analysis(from_json(document.result))
+        analysis = Overlays(site.store.intact_path(overlays)).analysis(from_json(document.result))
         images = [as_written(output) for output in outputs if output.kind in ("seg", "map")]
         report = Report(**document.settings)
         objects = write_reports(exam, analysis, images, report, edition, folder, Stopwatch())
     else:
         hashes = [*reversed(document.inputs), *(o.sha256 for o in outputs if o.kind == "sr")]
         why = WITHDRAWN if review else Refusal(**document.result["refusal"])
-        objects = _without_numbers(_source(site, hashes), why, edition, folder)
+        objects = _without_numbers(_source(site, hashes, document.identity), why, edition, folder)
     files = JobFiles(folder, objects)
     files.announce(site, lease)
     with site.database.write() as session:
         held = jobs.held_job(session, lease)
-        if held and reviews.commit_report(session, held, files.rows, site.settings.routes):
+        if held and reports.commit_report(
+            session, held, prediction.id, review_id, files.rows, site.settings.routes
+        ):
             files.admit(site.store)
 
 
@@ -83,13 +89,16 @@ def _signed(review: Review, organisation: str) -> editions.Signature:
     )
 
 
-def _source(site: Site, hashes: list[str]) -> SourceFile | None:
-    """The first of these files that can still be read: any of them names the study."""
-    for sha256 in hashes:
+def _source(site: Site, hashes: list[str], identity: Mapping[str, str] | None) -> SourceFile | None:
+    """The first of these files that is whole, and names the patient as the prediction does."""
+    for sha256 in (sha256 for sha256 in hashes if not site.store.problem(sha256)):
         try:
-            return read_instance(site.store.path(sha256))
-        except DAMAGED:
+            source = read_instance(site.store.path(sha256))
+        except DAMAGED as error:
+            raise_if_failure(error)
             continue
+        if identity in (None, storable(vars(source.identity))):
+            return source
     return None
 
 

@@ -9,7 +9,7 @@ from worker.settings import Settings
 TASK = "cinebeat.run_job"
 QUEUE = "cinebeat"
 MODEL_LOADING_SECONDS = 300
-KILL_AFTER_SECONDS = 30
+REDELIVERY_MARGIN_SECONDS = 30
 
 
 def _filesystem(settings: Settings) -> dict[str, Any]:
@@ -34,7 +34,8 @@ def _redis(url: str, settings: Settings) -> dict[str, Any]:
     return {
         "broker_url": url,
         "broker_transport_options": {
-            "visibility_timeout": 2 * settings.worker.time_limit_seconds + KILL_AFTER_SECONDS,
+            "visibility_timeout": 2 * settings.worker.time_limit_seconds
+            + REDELIVERY_MARGIN_SECONDS,
             "socket_timeout": 10,
             "socket_connect_timeout": 5,
             "socket_keepalive": True,
@@ -53,8 +54,8 @@ def make_app(settings: Settings) -> Celery:
         task_ignore_result=True,
         task_publish_retry=False,
         task_reject_on_worker_lost=False,
-        task_soft_time_limit=settings.worker.time_limit_seconds,
-        task_time_limit=settings.worker.time_limit_seconds + KILL_AFTER_SECONDS,
+        # No soft limit: it is raised within library calls, where it passes for damaged input.
+        task_time_limit=settings.worker.time_limit_seconds,
         accept_content=["json"],
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,

@@ -54,18 +54,20 @@ class Sender:
                 outbox.renew(session, transfers, self._lease)
 
         with Ticker("delivery lease", self._lease.total_seconds() / 4, renew, wait_first=True):
-            errors = self._send(transfers)
+            failures = self._send(transfers)
         with self._database.write() as session:
-            outbox.settle(session, errors)
-        sent, place = list(errors.values()).count(None), {"study": study_id, "destination": name}
-        if error := next(filter(None, errors.values()), None):
-            log.warning("could not deliver", extra={**place, "error": error})
+            outbox.settle(session, failures)
+        sent, place = list(failures.values()).count(None), {"study": study_id, "destination": name}
+        if failure := next(filter(None, failures.values()), None):
+            log.warning("could not deliver", extra={**place, "error": failure.error})
         if sent:
             log.info("delivered", extra={**place, "count": sent})
         return sent > 0
 
-    def _send(self, transfers: list[outbox.Transfer]) -> dict[outbox.Transfer, str | None]:
-        errors: dict[outbox.Transfer, str | None] = {}
+    def _send(
+        self, transfers: list[outbox.Transfer]
+    ) -> dict[outbox.Transfer, outbox.Failure | None]:
+        failures: dict[outbox.Transfer, outbox.Failure | None] = {}
         waiting = list(transfers)
         while waiting:
             connected = False
@@ -73,22 +75,23 @@ class Sender:
                 with connect(self._peer, result_contexts(p.sop_class for p in waiting)) as peer:
                     connected = True
                     while waiting:
-                        errors[waiting[0]] = self._send_one(peer, waiting[0])
+                        failures[waiting[0]] = self._send_one(peer, waiting[0])
                         waiting.pop(0)
             except Unreachable as error:
                 # A peer may abort on one class of object, so the rest get a new association.
                 failed, waiting = (waiting[:1], waiting[1:]) if connected else (waiting, [])
-                errors |= dict.fromkeys(failed, f"{self._peer.ae_title}: {error}")
-        return errors
+                failure = outbox.Failure(f"{self._peer.ae_title}: {error}", missed=not connected)
+                failures |= dict.fromkeys(failed, failure)
+        return failures
 
-    def _send_one(self, connection: Connection, transfer: outbox.Transfer) -> str | None:
+    def _send_one(self, connection: Connection, transfer: outbox.Transfer) -> outbox.Failure | None:
         with self._database.read() as session:
             if not outbox.is_wanted(session, transfer):
-                return "superseded before it was sent"
+                return outbox.Failure("superseded before it was sent")
         try:
-            connection.store(self._site.store.path(transfer.sha256))
+            connection.store(self._site.store.intact_path(transfer.sha256))
         except Rejected as error:
-            return f"{self._peer.ae_title}: {error}"
+            return outbox.Failure(f"{self._peer.ae_title}: {error}")
         except OSError as error:
-            return safe_text(error)
+            return outbox.Failure(f"{self._peer.ae_title}: {safe_text(error)}")
         return None

@@ -8,10 +8,11 @@ from datetime import timedelta
 from functools import cache
 
 from db import chain
-from db.queue import jobs, studies, vitals
-from db.results import predictions
+from db.queue import clock, jobs, studies, vitals
+from db.results import reports
 from worker.service.broker import TASK, make_app
 from worker.site import Site
+from worker.upkeep import unowned
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ TICK_SECONDS = 0.25
 PATROL_SECONDS = 2.0
 HOUSEKEEPING_SECONDS = 3600
 DAY_SECONDS = 86400
-LOST = "The worker died, or did not renew its lease."
+LOST = "The worker died, ran past its time limit, or did not renew its lease."
 
 
 def heartbeat(site: Site, role: str) -> None:
@@ -34,7 +35,7 @@ class Dispatcher:
         self._quiet = timedelta(seconds=site.settings.listener.quiet_seconds)
         self._window = 2
         self._ages = cache(lambda window: site.database.age_query(*jobs.first_due(window)))
-        self._head_logged: float | None = None
+        self._last_daily: float | None = None
 
     def dispatch(self) -> timedelta | None:
         """Returns how long it is until something falls due, if nothing has."""
@@ -54,19 +55,27 @@ class Dispatcher:
         return None
 
     def patrol(self) -> None:
-        """Take jobs back from dead workers, and report refusals that nothing has mended."""
+        """Free work that is stuck, and report refusals that nothing has mended."""
         patience = timedelta(seconds=self._site.settings.report.refusal_after_seconds)
         with self._database.read() as session:
             self._window = vitals.alive(session, "worker") + 1
             expired = jobs.expired_leases(session)
-            refusals = predictions.unreported_refusals(session, patience)
+            refusals = reports.unreported_refusals(session, patience)
+            failed, ahead = jobs.due_for_retry(session), clock.any_ahead(session)
+        if ahead:
+            log.warning("the clock has gone back")
+            with self._database.write() as session:
+                clock.bring_back(session)
+        for job_id in failed:
+            with self._database.write() as session:
+                jobs.queue_again(session, job_id)
         for lease in expired:
             log.warning("a lease ran out", extra={"job": lease.job_id})
             with self._database.write() as session:
                 jobs.release(session, lease, LOST, only_if_expired=True)
         for prediction_id in refusals:
             with self._database.write() as session:
-                predictions.enqueue_notice(session, prediction_id, patience)
+                reports.enqueue_notice(session, prediction_id, patience)
 
     def keep_house(self) -> bool:
         """True while there may be more images to expire."""
@@ -85,7 +94,9 @@ class Dispatcher:
         with self._database.write() as session:
             vitals.forget_silent(session)
             head = chain.head(session)
-        if self._head_logged is None or time.monotonic() - self._head_logged >= DAY_SECONDS:
+        if self._last_daily is None or time.monotonic() - self._last_daily >= DAY_SECONDS:
             log.info("the head of the audit chain", extra={"head": head})
-            self._head_logged = time.monotonic()
+            if found := unowned.set_aside(self._site):
+                log.warning("set aside files that no study owns", extra={"count": found})
+            self._last_daily = time.monotonic()
         return False

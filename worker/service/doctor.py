@@ -15,7 +15,9 @@ from worker.logs import safe_text
 from worker.service.broker import make_app
 from worker.service.delivery import peer_of
 from worker.settings import ConfigError, Destination, Settings
-from worker.site import open_site, open_store
+from worker.site import Site, open_site, open_store
+from worker.store import SET_ASIDE
+from worker.upkeep import unowned
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,22 @@ def _disk(settings: Settings) -> str:
 
 
 def _database(settings: Settings) -> str:
-    database = open_site(settings).database
+    site = open_site(settings)
+    database = site.database
     with database.read() as session:
         now = vitals.vitals(session)
     return (
         f"{database.engine.name}; {now.workers} worker(s) running, {now.jobs['queued']} job(s) "
         f"queued, {now.jobs['failed']} failed, {sum(now.undelivered.values())} object(s) unsent"
+        f"{_unowned(site)}"
     )
+
+
+def _unowned(site: Site) -> str:
+    if not (count := len(site.store.aside()) + sum(1 for _ in unowned.in_store(site))):
+        return ""
+    days = site.settings.retention.unowned_days
+    return f"; {count} file(s) that no study owns, kept in {SET_ASIDE}/ for {days:g} days"
 
 
 def _broker(settings: Settings) -> str:
@@ -90,5 +101,7 @@ def checks(settings: Settings) -> Iterator[Check]:
             yield Check(name, True, check(settings))
         except SQLAlchemyError as error:
             yield Check(name, False, f"{safe_text(error)}. {remedy}")
-        except (OSError, ConfigError, ModelError, Unreachable, BrokerError) as error:
+        except ConfigError as error:
+            yield Check(name, False, str(error))
+        except (OSError, ModelError, Unreachable, BrokerError) as error:
             yield Check(name, False, f"{str(error).rstrip('.')}. {remedy}".strip())

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Path, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from db import users
 from worker.site import Site
@@ -24,9 +25,15 @@ def _site(request: Request) -> Site:
 CurrentSite = Annotated[Site, Depends(_site)]
 
 
-def _login(request: Request, site: CurrentSite) -> users.Login:
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def _login(request: Request, site: CurrentSite, bearer: Bearer) -> users.Login:
     with site.database.read() as session:
-        login = users.find_login(session, request.cookies.get(COOKIE, ""))
+        if bearer:
+            login = users.find_token(session, bearer.credentials)
+        else:
+            login = users.find_login(session, request.cookies.get(COOKIE, ""))
     if login is None:
         raise LoginNeeded
     request.state.login = login
@@ -37,11 +44,13 @@ Viewer = Annotated[users.Login, Depends(_login)]
 
 
 def _acting_as(*roles: str) -> Callable[[Request, users.Login], Awaitable[users.Login]]:
-    """For requests that change something: they need the role, and the page's CSRF token."""
+    """For requests that change something: they need the role, and a session its CSRF token."""
 
     async def check(request: Request, login: Viewer) -> users.Login:
         if login.role not in roles:
             raise HTTPException(403, f"This needs the role {' or '.join(roles)}.")
+        if login.csrf is None:
+            return login
         token = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
         if not secrets.compare_digest(str(token).encode(), login.csrf.encode()):
             raise HTTPException(403, "The page is out of date. Reload it and try again.")

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from db.database import Conflict
 from worker import __version__
 from worker.site import Site
-from worker.web import actions, health, lists, login, results
+from worker.web import actions, health, lists, login, results, reviews
 from worker.web.access import LoginNeeded
 from worker.web.rendering import FOLDER, page
 
@@ -53,7 +53,7 @@ def _turned_away(request: Request, site: Site) -> Response | None:
 def make_app(site: Site) -> FastAPI:
     app = FastAPI(title="cinebeat", version=__version__, openapi_url=None)
     app.state.site = site
-    for module in (login, lists, results, actions, health):
+    for module in (login, lists, results, reviews, actions, health):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=FOLDER / "static"))
 
@@ -69,7 +69,9 @@ def make_app(site: Site) -> FastAPI:
     def ask_for_login(request: Request, _: Exception) -> Response:
         if "text/html" in request.headers.get("accept", ""):
             return RedirectResponse("/login", 303)
-        return _problem(request, 401, "Log in first.")
+        response = _problem(request, 401, "Log in first, or send a valid token.")
+        response.headers["WWW-Authenticate"] = "Bearer"
+        return response
 
     @app.exception_handler(Conflict)
     def conflict(request: Request, error: Conflict) -> Response:
@@ -81,7 +83,10 @@ def make_app(site: Site) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     def invalid(request: Request, error: RequestValidationError) -> Response:
-        causes = [f"{'.'.join(map(str, e['loc'][1:]))}: {e['msg']}" for e in error.errors()]
+        causes = [
+            f"{'.'.join(map(str, e['loc'][1:]))}: {e['msg']}".removeprefix(": Value error, ")
+            for e in error.errors()
+        ]
         return _problem(request, 422, "; ".join(causes))
 
     return app

@@ -74,6 +74,7 @@ class _FromDatabase(Collector):
         means = {stage: mean(seconds) for stage, seconds in stages.items()}
         yield _gauge("stage_seconds", "Mean over the latest analyses.", "stage", means)
         for name, text, value in (
+            ("arriving_studies", "Studies that are not quiet yet.", now.arriving),
             ("oldest_job_seconds", "Age of the oldest unfinished job.", now.oldest_job_s),
             (
                 "oldest_undelivered_seconds",

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 from db import chain
 from db.audit import queries
 from db.audit.statistics import GROUPINGS, statistics
+from db.queue import vitals
 from worker.audit import export, search
 from worker.web import plots
 from worker.web.access import CurrentSite, Id, Viewer
@@ -29,9 +30,10 @@ class Search(BaseModel):
     study_to: date | None = None
     analysed_from: date | None = None
     analysed_to: date | None = None
-    status: Literal["queued", "running", "analysed", "refused", "failed", "superseded"] | None = (
-        None
-    )
+    status: (
+        Literal["queued", "running", "analysed", "proposed", "refused", "failed", "superseded"]
+        | None
+    ) = None
     label: Literal["NOR", "RVA", "HCM", "DCM", "MINF"] | None = None
     model: Text | None = Field(None, description="The start of a model's id.")
     review: Literal["unreviewed", "accepted", "rejected"] | None = None
@@ -90,11 +92,14 @@ def worklist(request: Request, site: CurrentSite, login: Viewer, by: Searched) -
         rows = queries.worklist(
             session, by.filter, limit=PAGE_ROWS + 1, offset=(by.page - 1) * PAGE_ROWS
         )
+        arriving = vitals.arriving(session)
     search.record_search(site, "searched", login.name, by.filter, rows[:PAGE_ROWS])
     more = (
         request.url.include_query_params(page=by.page + 1).query if len(rows) > PAGE_ROWS else None
     )
-    return page(request, "worklist.html", rows=rows[:PAGE_ROWS], by=by, more=more)
+    return page(
+        request, "worklist.html", rows=rows[:PAGE_ROWS], by=by, more=more, arriving=arriving
+    )
 
 
 @router.get("/audit", include_in_schema=False)

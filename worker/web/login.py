@@ -48,13 +48,17 @@ def log_in(request: Request, site: CurrentSite, name: Text, password: Text) -> R
         minutes = users.LOCK_OUT // timedelta(minutes=1)
         problem = f"Too many failed logins. Try again in {minutes} minutes."
         return page(request, "login.html", 429, problem=problem)
-    if not password_matches(user.password_hash if user else None, password):
-        with site.database.write() as session:
+    checked, token = user.password_hash if user else None, None
+    matches = password_matches(checked, password)
+    with site.database.write() as session:
+        if matches and checked:
+            duration = timedelta(minutes=web.session_minutes)
+            token = users.log_in(session, name, checked, attempts, duration)
+        if token is None:
             # What was typed as an unknown name may well be a password.
             chain.append(session, "login_failed", name if user else "unknown")
+    if token is None:
         return page(request, "login.html", 401, problem="The name or the password is wrong.")
-    with site.database.write() as session:
-        token = users.log_in(session, name, attempts, timedelta(minutes=web.session_minutes))
     response = RedirectResponse("/", 303)
     secure = bool(web.tls or web.tls_proxy)
     response.set_cookie(COOKIE, token, httponly=True, samesite="lax", secure=secure)
@@ -64,7 +68,7 @@ def log_in(request: Request, site: CurrentSite, name: Text, password: Text) -> R
 @router.post("/logout")
 def log_out(request: Request, site: CurrentSite, login: Anyone) -> Response:
     with site.database.write() as session:
-        users.log_out(session, request.cookies[COOKIE], login.name)
+        users.log_out(session, request.cookies.get(COOKIE, ""), login.name)
     response = RedirectResponse("/login", 303)
     response.delete_cookie(COOKIE)
     return response

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from PIL import Image
+from sqlalchemy import select
 
 from db import chain
 from db.audit import queries
 from db.queue import outbox
-from db.results import reviews
 from db.tables import Prediction, Study
 from pipeline.networks.model_folder import ModelError, ModelFolder
 from worker.report import overlays
@@ -21,8 +21,10 @@ from worker.report.result import from_json
 from worker.site import Site
 from worker.web import plots
 from worker.web.access import CurrentSite, Id, Viewer
+from worker.web.actions import erasable
 from worker.web.lists import viewed_history
 from worker.web.rendering import page
+from worker.web.standing import standing_of
 
 router = APIRouter(prefix="/results/{job_id}", include_in_schema=False)
 
@@ -46,13 +48,15 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
     with site.database.read() as session:
         study = session.get_one(Study, history["study"]["id"])
         others = queries.other_results(session, study)
-        unmeasured = reviews.has_unmeasured_images(session, study)
     common = {
         "history": history,
         "study": history["study"],
         "job": next(job for job in history["jobs"] if job["id"] == job_id),
         "current": next((p for p in predictions.values() if p["is_current"]), None),
         "others": others,
+        "erasable": erasable(site, study)
+        if login.role == "administrator" and not study.erased
+        else {},
     }
     if (prediction := predictions.get(job_id)) is None:
         return page(request, "job.html", **common)
@@ -63,21 +67,22 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
         **common,
         prediction=prediction,
         result=result,
-        unmeasured=unmeasured,
+        standing=standing_of(site, history, prediction),
         **plots.result_charts(result, _training_groups(site, prediction)),
         held=site.settings.report.hold_until_accepted,
     )
 
 
 def stored_file(site: Site, prediction_id: int, name: str) -> tuple[Path, int] | None:
-    """The latest file of that name, and the study that it belongs to."""
+    """The latest file of that name, checked against its hash, and the study that it belongs to."""
     with site.database.read() as session:
-        prediction = session.get(Prediction, prediction_id)
+        study = session.scalar(select(Study).join(Prediction).where(Prediction.id == prediction_id))
         outputs = {output.name: output for output in outbox.latest_outputs(session, prediction_id)}
-    if prediction is None or name not in outputs:
+    if study is None or study.erased or name not in outputs:
         return None
-    path = site.store.path(outputs[name].sha256)
-    return (path, prediction.study_id) if path.exists() else None
+    if problem := site.store.problem(outputs[name].sha256):
+        raise HTTPException(500, f"The stored {name} {problem}. Run `cinebeat audit verify`.")
+    return site.store.path(outputs[name].sha256), study.id
 
 
 def _opened(site: Site, actor: str, event: str, prediction_id: int, name: str) -> Path:

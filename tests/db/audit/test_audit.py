@@ -8,8 +8,7 @@ import pytest
 from db import chain
 from db.audit import queries
 from db.audit.statistics import statistics
-from db.queue import studies
-from db.results import reviews
+from db.results import erasure, reviews
 
 PATIENTS = [
     ("A1", "O'Brien^Test", "20260105", 25.0, "DCM", 6),
@@ -57,6 +56,11 @@ def bench(any_bench, phantom_scan):
         ("UPDATE reviews SET comment = ''", "review 1 of prediction 1: altered"),
         ("DELETE FROM reviews", "review 1: removed"),
         ("UPDATE studies SET patient_id = 'X' WHERE id = 2", "study 2: its identity"),
+        ("UPDATE reviews SET dismissal = true", "review 1 of prediction 1: altered"),
+        ("UPDATE predictions SET moved_to = 1 WHERE id = 2", "prediction 2: its status"),
+        ("UPDATE jobs SET status = 'proposed' WHERE id = 2", "prediction 2: its status"),
+        ("UPDATE predictions SET review_state = 'odd' WHERE id = 2", "prediction 2: its status"),
+        ("UPDATE documents SET identity = '{}'", "prediction 1: its identity"),
         ("UPDATE outputs SET sop_uid = '1' WHERE job_id = 2", "job 2: the list of its outputs"),
     ],
 )
@@ -101,7 +105,7 @@ def test_concurrent_writers_keep_the_chain_whole(bench):
 def test_erasure_leaves_no_identity_and_a_valid_chain(bench):
     uid = bench.history(1)["study"]["study_uid"]
     with bench.write() as session:
-        studies.erase(session, 1, "administrator", bench.site.store.unlink)
+        erasure.erase(session, 1, "administrator", bench.site.store.unlink)
     bench.site.database.scrub()
     stored = b"".join(p.read_bytes() for p in bench.site.store.root.rglob("*") if p.is_file())
     everything = stored + repr(bench.history(1)).encode()

@@ -35,7 +35,8 @@ def other_study(phantom_scan, **values):
 def accept(bench, prediction, **options):
     with bench.write() as session:
         decision = {"accepted": True, "label": None, "comment": "", "seen_review": None} | options
-        return reviews.decide(session, prediction, reviewer="reviewer", **decision)
+        reviews.decide(session, prediction, reviewer="reviewer", **decision)
+    return bench.enqueue()[0]
 
 
 def test_the_migrations_make_the_schema_that_the_code_uses(bench):
@@ -148,11 +149,11 @@ def test_a_live_arrival_of_an_imported_study_is_delivered(bench, files):
 )
 def test_a_reanalysis_displaces_an_accepted_result_only_if_asked(asked, statuses, bench, files):
     bench.receive(files[:1])
-    bench.pretend(*bench.enqueue())
+    bench.pretend(*bench.enqueue(), selection="1")
     bench.claim(accept(bench, 1))
     with bench.write() as session:
         job = jobs.reanalyse(session, 1, Batch(replace_reviewed=asked), "administrator")
-    bench.pretend(job, model="n")
+    bench.pretend(job, selection="1", model="n")
     assert bench.statuses() == statuses
 
 
@@ -173,10 +174,18 @@ def test_no_reviewer_overwrites_what_they_have_not_seen(bench, files):
         accept(bench, 1, accepted=False)
     accept(bench, 1, label="HCM", seen_review=1)
     bench.receive(files[1:2])
-    bench.pretend(bench.enqueue()[-1])
+    proposed = bench.enqueue()[-1]
+    bench.pretend(proposed)
+    with pytest.raises(Conflict, match="has reviewed this meanwhile"):
+        accept(bench, proposed, seen_review=1)
+    accept(bench, proposed, seen_review=2)
     with pytest.raises(Conflict, match="newer result"):
-        accept(bench, 1, seen_review=2)
-    assert bench.sql("SELECT final_label FROM v_reviews ORDER BY id") == [("NOR",), ("HCM",)]
+        accept(bench, 1, seen_review=3)
+    assert bench.sql("SELECT final_label FROM v_reviews ORDER BY id") == [
+        ("NOR",),
+        ("HCM",),
+        ("HCM",),
+    ]
 
 
 def test_a_study_in_flight_to_a_destination_is_not_sent_twice_at_once(bench, files):

@@ -1,6 +1,7 @@
 """The public contract, through the command itself."""
 
 import csv
+import errno
 import io
 import json
 import subprocess
@@ -183,3 +184,16 @@ def test_no_text_becomes_a_formula_or_a_second_cell(text, start):
     assert list(csv.reader(io.StringIO("".join(lines), newline="")))[1:] == [
         [f"'{start}{text}", "-1.5"]
     ]
+
+
+def test_a_resumed_import_reads_again_what_it_could_not_read(bench, scan, tmp_path, monkeypatch):
+    files = sorted(scan.write(tmp_path / "archive").iterdir())[:4]
+    steps = iter(range(2))
+
+    def failing(_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):  # noqa: PT012
+        patch.setattr("worker.ingest.archive.looks_like_dicom", failing)
+        import_files(bench.site, files, Batch(), "shell", lambda: next(steps))
+    assert import_files(bench.site, files, Batch(), "shell", lambda: None) == {"imported": 4}

@@ -115,7 +115,7 @@ def test_hostile_values_become_no_path_and_files_are_private(bench, scan):
     bench.receive(scan.files()[:2])
     root = bench.site.store.root
     files = [path for path in root.rglob("*") if path.is_file()]
-    assert {len(path.name) for path in files if "cinebeat.db" not in path.name} == {64}
+    assert {len(path.name) for path in files if path.parent != root} == {64}
     assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (root, *files)} == {0}
 
 

@@ -5,11 +5,13 @@ import urllib.request
 import pytest
 from fastapi.testclient import TestClient
 
+from db import users
 from tests.support.bench import Bench
 from worker.cli.demo import free_port
 from worker.service.dispatcher import heartbeat
-from worker.web import actions, health, lists, login, results
+from worker.web import actions, health, lists, login, results, reviews
 from worker.web.app import make_app
+from worker.web.passwords import hash_password, password_matches
 from worker.web.server import serving
 
 PUBLIC = {"/login", "/healthz", "/readyz", "/metrics"}
@@ -26,7 +28,7 @@ NAMES = ["<script>alert(1)</script>", "=1+1", "O'Brien\"><img src=x>"]
 
 def routes():
     """Logging out comes last."""
-    modules = (lists, results, actions, health, login)
+    modules = (lists, results, reviews, actions, health, login)
     return [
         (method, route.path)
         for module in modules
@@ -80,7 +82,9 @@ def test_a_post_needs_the_pages_token_and_origin(bench, scan, clients):
     assert (
         client.post("/results/1/retry", headers={"sec-fetch-site": "cross-site"}).status_code == 403
     )
-    assert client.post("/results/1/corrections", content=bytes(5_000_000)).status_code == 413
+    assert (
+        client.post("/api/predictions/1/corrections", content=bytes(5_000_000)).status_code == 413
+    )
     assert client.post("/results/1/retry").status_code == 303
 
 
@@ -108,8 +112,10 @@ def test_names_stay_text(name, bench, scan, clients):
     bench.process(scan.files()[:20])
     client = clients(bench.site)["reviewer"]
     assert (
-        client.post("/results/1/decision", data={"decision": "reject", "comment": name}).status_code
-        == 303
+        client.post(
+            "/api/predictions/1/decision", json={"accepted": False, "comment": name}
+        ).status_code
+        == 200
     )
     for path in ("/", "/audit", "/results/1", "/stats?by=scanner"):
         text = client.get(path, params=None if "?" in path else {"patient": name}).text
@@ -176,3 +182,16 @@ def test_it_serves_tls(tmp_path, certificates):
         secure = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ca))
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), secure)
         assert b"alive" in opener.open(f"https://127.0.0.1:{port}/healthz").read()
+
+
+def test_a_login_in_flight_does_not_survive_a_password_change(bench, accounts, monkeypatch):
+    form = {"name": "reviewer", "password": accounts(bench.site)}
+
+    def changed_meanwhile(*arguments):
+        with bench.write() as session:
+            users.change_user(session, "reviewer", "test", password_hash=hash_password("another"))
+        return password_matches(*arguments)
+
+    monkeypatch.setattr(login, "password_matches", changed_meanwhile)
+    assert TestClient(make_app(bench.site)).post("/login", data=form).status_code == 401
+    assert bench.sql("SELECT count(*) FROM login_sessions") == [(0,)]

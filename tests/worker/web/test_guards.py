@@ -17,14 +17,14 @@ def with_stray_series(bench, scan, clients):
 
 
 def decide(client, decision, prediction=1, **form):
-    form = {"decision": decision, "comment": "Seen.", **form}
-    return client.post(f"/results/{prediction}/decision", data=form)
+    form = {"accepted": decision == "accept", "comment": "Seen.", **form}
+    return client.post(f"/api/predictions/{prediction}/decision", json=form)
 
 
 def choose_unused_series(bench, client, **seen):
     used = [series["used"] for series in bench.history(1)["predictions"][0]["series"]]
-    body = {"changes": {"series": [used.index(False)]}, **seen}
-    assert client.post("/results/1/corrections", json=body).status_code == 200
+    body = {"series": [used.index(False)], **seen}
+    assert client.post("/api/predictions/1/corrections", json=body).status_code == 200
     bench.work()
 
 
@@ -41,10 +41,10 @@ def test_resending_a_later_refusal_keeps_an_unsent_withdrawal(bench, scan, pacs,
     decide(client, "reject")
     bench.process([])
     refused = bench.process(scan.copy(slice(9, None)).files()[:3])
-    assert client.post(f"/results/{refused['id']}/resend").status_code == 303
+    assert client.post(f"/results/{refused['id']}/resend").status_code == 409
     pacs.answer = lambda *_: 0
     bench.deliver()
-    assert refused["status"] == "refused"
+    assert (refused["status"], refused["refusal_code"]) == ("proposed", "missing_phases")
     assert "withdrawn" in pacs.reports[-1].SeriesDescription
 
 
@@ -61,7 +61,7 @@ def test_a_result_cannot_be_accepted_while_newer_images_are_unmeasured(bench, sc
     assert bench.statuses() == ["analysed", "failed"]
     assert decide(client, "accept").status_code == 409
     assert "not measured yet" in client.get("/results/1").text
-    assert decide(client, "reject").status_code == 303
+    assert decide(client, "reject").status_code == 200
 
 
 def test_a_result_whose_images_expired_is_accepted_once_they_are_back(tmp_path, scan, clients):
@@ -72,7 +72,7 @@ def test_a_result_whose_images_expired_is_accepted_once_they_are_back(tmp_path, 
         bench.dispatcher.keep_house()
         assert "expired" in decide(client, "accept").text
         bench.process(scan.files())
-        assert decide(client, "accept").status_code == 303
+        assert decide(client, "accept").status_code == 200
         assert bench.process([])["review_state"] == "accepted"
 
 
@@ -117,4 +117,6 @@ def test_a_study_with_no_patient_id_is_not_erased_by_one_click(bench, scan, clie
     bench.process(scan.update(PatientID="").files()[:3])
     client = clients(bench.site)["administrator"]
     assert client.post("/results/1/erase").status_code == 422
-    assert client.post("/results/1/erase", data={"patient_id": "no id"}).status_code == 303
+    assert (
+        client.post("/results/1/erase", data={"patient_id": "no id", "study": 1}).status_code == 200
+    )

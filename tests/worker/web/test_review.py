@@ -24,15 +24,17 @@ def edited(bench, phase, index, change):
 
 
 def correct(bench, client, base, **changes):
-    response = client.post(f"/results/{base}/corrections", json={"changes": changes})
+    response = client.post(f"/api/predictions/{base}/corrections", json=changes)
     assert response.status_code == 200, response.text
     bench.process([])
     return response.json()["id"], bench.result(response.json()["id"])
 
 
 def decide(bench, client, prediction, decision, **form):
-    response = client.post(f"/results/{prediction}/decision", data={"decision": decision, **form})
-    assert response.status_code == 303, response.text
+    response = client.post(
+        f"/api/predictions/{prediction}/decision", json={"accepted": decision == "accept", **form}
+    )
+    assert response.status_code == 200, response.text
     bench.process([])
 
 
@@ -103,12 +105,9 @@ def test_choosing_other_phases_and_another_series(bench, scan, clients):
         {"images": [{"phase": 0, "slice": 0, "labels": "x"}]},
     ):
         assert (
-            client.post(f"/results/{third_id}/corrections", json={"changes": changes}).status_code
-            == 422
+            client.post(f"/api/predictions/{third_id}/corrections", json=changes).status_code == 422
         )
-    assert (
-        client.post("/results/1/corrections", json={"changes": {"es_phase": 1}}).status_code == 409
-    )
+    assert client.post("/api/predictions/1/corrections", json={"es_phase": 1}).status_code == 409
 
 
 def test_contours_that_failed_their_checks_can_be_corrected(bench, scan, clients):
@@ -130,7 +129,7 @@ def test_contours_that_failed_their_checks_can_be_corrected(bench, scan, clients
 def test_a_rejection_withdraws_the_result(bench, scan, pacs, clients):
     bench.process(scan.files())
     client = clients(bench.site)["reviewer"]
-    assert client.post("/results/1/decision", data={"decision": "reject"}).status_code == 422
+    assert client.post("/api/predictions/1/decision", json={"accepted": False}).status_code == 422
     decide(bench, client, 1, "reject", comment="Wrong patient.")
     summary, report = pacs.received[6:]
     assert all("withdrawn" in dataset.SeriesDescription for dataset in (summary, report))
@@ -148,17 +147,19 @@ def test_neither_a_correction_nor_erasure_cancels_an_unsent_withdrawal(bench, sc
     bench.process(scan.files())
     by_role, pacs.answer = clients(bench.site), lambda *_: 0xA700
     decide(bench, by_role["reviewer"], 1, "reject", comment="Wrong contours.")
-    body = {"changes": {"es_phase": 2}, "seen_review": 1}
-    assert by_role["reviewer"].post("/results/1/corrections", json=body).status_code == 200
+    body = {"es_phase": 2, "seen_review": 1}
+    assert by_role["reviewer"].post("/api/predictions/1/corrections", json=body).status_code == 200
     bench.process([])
     erase = partial(
-        by_role["administrator"].post, "/results/1/erase", data={"patient_id": "SYNTHETIC"}
+        by_role["administrator"].post,
+        "/results/1/erase",
+        data={"patient_id": "SYNTHETIC", "study": 1},
     )
     assert erase().status_code == 409
     pacs.answer = lambda *_: 0
     bench.deliver()
     assert "withdrawn" in pacs.reports[-1].SeriesDescription
-    assert erase().status_code == 303
+    assert erase().status_code == 200
     assert "Erased study" in by_role["auditor"].get("/results/1").text
     assert bench.problems() == []
 

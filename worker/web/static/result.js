@@ -5,19 +5,20 @@ import { Player } from "./player.js";
 const data = document.getElementById("result").dataset;
 const url = `/results/${data.id}`;
 const series = document.getElementById("series");
+const decision = document.getElementById("decision");
 const keys = { w: () => location.assign("/") };
 
 function complain(form, message) {
   form.querySelector("[role=alert]").textContent = message;
 }
 
-function recomputeOnSubmit(form, changes) {
+function postOnSubmit(form, action, body) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const response = await fetch(`${url}/corrections`, {
+    const response = await fetch(`/api/predictions/${data.id}/${action}`, {
       method: "POST",
       headers: { "Content-Type": "application/json", "X-CSRF-Token": data.csrf },
-      body: JSON.stringify({ changes: await changes(), seen_review: Number(data.review) || null }),
+      body: JSON.stringify({ ...await body(event.submitter), seen_review: Number(data.review) || null }),
     });
     const answer = await response.json();
     if (response.ok) location.assign(`/results/${answer.id}`);
@@ -27,16 +28,16 @@ function recomputeOnSubmit(form, changes) {
 
 function startEditing(player, form) {
   const editor = new Editor(player);
-  const decision = document.getElementById("decision");
-  recomputeOnSubmit(form, () => editor.changes());
+  postOnSubmit(form, "corrections", () => editor.changes());
   // Otherwise a reviewer could sign the machine's numbers believing them corrected.
   decision.addEventListener("submit", (event) => {
     const reticked = [...series.querySelectorAll("input")].some((box) => box.checked !== box.defaultChecked);
     if ((editor.hasChanges || reticked) && event.submitter.value === "accept") {
       event.preventDefault();
+      event.stopImmediatePropagation();
       complain(decision, "Recompute or undo your corrections first.");
     }
-  });
+  }, { capture: true });
   series.addEventListener("submit", (event) => {
     if (editor.hasChanges) {
       event.preventDefault();
@@ -47,9 +48,17 @@ function startEditing(player, form) {
   Object.assign(keys, { z: () => editor.undo(), a: () => decision.comment.focus() });
 }
 
-recomputeOnSubmit(series, () => (
+postOnSubmit(series, "corrections", () => (
   { series: [...series.querySelectorAll(":checked")].map((box) => Number(box.value)) }
 ));
+if (decision) {
+  postOnSubmit(decision, "decision", (button) => ({
+    accepted: button.value === "accept",
+    label: decision.elements.label?.value,
+    comment: decision.elements.comment.value,
+    confirm_missing_values: decision.elements.missing?.checked,
+  }));
+}
 onKeys(keys);
 
 if (document.getElementById("player")) {
