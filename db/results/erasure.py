@@ -24,10 +24,12 @@ def with_patient_id(session: Session, patient_id: str, issuer: str | None) -> li
 
 
 def misfiled_copies(session: Session, study_id: int) -> list[Study]:
-    """The studies of other patient ids that held this study's images first."""
+    """The studies of other patients that held this study's images first."""
     found, latest = {study_id}, {study_id}
     while latest:
-        left = select(Prediction.study_id).where(Prediction.moved_to.in_(latest))
+        left = select(Prediction.study_id).where(
+            Prediction.is_current, Prediction.moved_to.in_(latest)
+        )
         latest = set(session.scalars(left)) - found
         found |= latest
     query = select(Study).where(Study.id.in_(found - {study_id}), ~Study.erased)

@@ -5,12 +5,14 @@ from datetime import UTC
 from pathlib import Path
 
 import numpy as np
+from sqlalchemy import select
 
 from db.queue import jobs, outbox
 from db.queue.requests import ReportDecision, ReportRefusal, request_of
 from db.queue.studies import storable
 from db.results import reports
-from db.tables import Document, Job, Prediction, Review
+from db.tables import Document, Job, Output, Prediction, Review
+from dicom_io.reading.files import is_own
 from dicom_io.reading.frames import SourceFile, read_instance
 from dicom_io.reading.header import DAMAGED, raise_if_failure
 from dicom_io.selection.assemble import DicomExam
@@ -47,6 +49,9 @@ def reissue(site: Site, lease: jobs.Lease, folder: Path) -> None:
         replaces = outbox.reports_to_replace(session, job.study_id)
         recipe = recipe_of(session, session.get_one(Job, prediction.id))
         outputs = outbox.latest_outputs(session, prediction.id)
+        earlier = select(Output.sha256).join(Prediction).where(Prediction.study_id == job.study_id)
+        own_first = Output.prediction_id != prediction.id, Output.id.desc()
+        own_reports = session.scalars(earlier.where(Output.kind == "sr").order_by(*own_first)).all()
         overlays = overlays_hash(session, prediction.id)
     edition = editions.Edition(
         software=prediction.software,
@@ -65,7 +70,7 @@ def reissue(site: Site, lease: jobs.Lease, folder: Path) -> None:
         report = Report(**document.settings)
         objects = write_reports(exam, analysis, images, report, edition, folder, Stopwatch())
     else:
-        hashes = [*reversed(document.inputs), *(o.sha256 for o in outputs if o.kind == "sr")]
+        hashes = [*reversed(document.inputs), *own_reports]
         why = WITHDRAWN if review else Refusal(**document.result["refusal"])
         objects = _without_numbers(_source(site, hashes, document.identity), why, edition, folder)
     files = JobFiles(folder, objects)
@@ -90,14 +95,14 @@ def _signed(review: Review, organisation: str) -> editions.Signature:
 
 
 def _source(site: Site, hashes: list[str], identity: Mapping[str, str] | None) -> SourceFile | None:
-    """The first of these files that is whole, and names the patient as the prediction does."""
+    """The first of these files that is whole, and is a report or names the patient as given."""
     for sha256 in (sha256 for sha256 in hashes if not site.store.problem(sha256)):
         try:
             source = read_instance(site.store.path(sha256))
         except DAMAGED as error:
             raise_if_failure(error)
             continue
-        if identity in (None, storable(vars(source.identity))):
+        if is_own(source.header) or identity in (None, storable(vars(source.identity))):
             return source
     return None
 

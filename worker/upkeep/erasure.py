@@ -38,8 +38,10 @@ def candidates(session: Session, studies: list[Study]) -> list[Candidate]:
     found = {s.id: Candidate(study_id=s.id, identity=identity_of(s)) for s in studies}
     for study in studies:
         for copy in erasure.misfiled_copies(session, study.id):
-            misfiled = Candidate(study_id=copy.id, identity=identity_of(copy), copy_of=study.id)
-            found.setdefault(copy.id, misfiled)
+            if not found[study.id].copy_of:
+                found[copy.id] = Candidate(
+                    study_id=copy.id, identity=identity_of(copy), copy_of=study.id
+                )
     return list(found.values())
 
 

@@ -30,10 +30,9 @@ Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_
 
 def _login(request: Request, site: CurrentSite, bearer: Bearer) -> users.Login:
     with site.database.read() as session:
-        if bearer:
-            login = users.find_token(session, bearer.credentials)
-        else:
-            login = users.find_login(session, request.cookies.get(COOKIE, ""))
+        login = users.find_token(session, bearer.credentials) if bearer else None
+        # A proxy may add a bearer token of its own to a browser's requests.
+        login = login or users.find_login(session, request.cookies.get(COOKIE, ""))
     if login is None:
         raise LoginNeeded
     request.state.login = login

@@ -118,3 +118,20 @@ def test_other_pixels_under_the_same_uids_have_not_moved(bench, tiny):
         image.PixelData = (image.pixel_array + 1).tobytes()
     bench.process(tiny.files())
     assert [(row["status"], row["moved_to"]) for row in bench.rows()] == [("analysed", None)] * 2
+
+
+def test_rejecting_a_refusal_of_mixed_images_withdraws_the_result_before_it(bench, tiny, pacs):
+    bench.process(tiny.files())
+    row = bench.process(tiny.copy(slice(1)).update(PatientName="OTHER").files())
+    assert row["refusal_code"] == "mixed_studies"
+    bench.decide(row["id"], accepted=False)
+    bench.process([])
+    assert held(pacs) == [("SYNTHETIC", "not reviewed"), ("SYNTHETIC", "withdrawn")]
+
+
+def test_a_result_can_be_withdrawn_after_its_images_have_expired(bench, tiny, pacs):
+    bench.process(tiny.update(PatientName="TWO\\NAMES").files())
+    bench.expire()
+    bench.decide(1, accepted=False)
+    bench.process([])
+    assert held(pacs)[-1] == ("SYNTHETIC", "withdrawn")

@@ -2,13 +2,18 @@
 
 import os
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from db.database import Conflict
+from tests.support.bench import Bench
 from worker.cli.terminal import Failure
 from worker.store import Store
 from worker.upkeep import unowned
+
+BACKUP = Path(__file__).parents[3] / "deploy" / "backup"
 
 
 def holds(bench, text):
@@ -71,20 +76,45 @@ def test_the_copy_under_a_wrong_id_goes_too_once_it_is_withdrawn(any_bench, tiny
     assert any_bench.problems() == []
 
 
+def test_erasing_the_wrong_id_leaves_the_patient_that_the_images_came_back_to(bench, tiny, cli):
+    for patient, name in (("RIGHT", "A"), ("WRONG", "A"), ("RIGHT", "B")):
+        bench.receive(tiny.update(PatientID=patient, PatientName=name).files())
+        bench.work()
+    cli(bench, "erase", "WRONG", "--yes")
+    assert (holds(bench, "WRONG"), bench.rows()[0]["patient_id"]) == (False, "RIGHT")
+
+
+def test_a_copy_under_another_issuer_goes_with_its_study(bench, tiny, cli):
+    for issuer in "AB":
+        bench.receive(tiny.update(IssuerOfPatientID=issuer).files())
+        bench.work()
+    assert "misfiled copy of 2" in cli(bench, "erase", "SYNTHETIC", "--yes")
+    assert bench.stored_files() == []
+
+
 @pytest.mark.parametrize("swept", [False, True])
-def test_erasure_reaches_what_a_restore_brought_back(swept, bench, tiny, cli):
+def test_erasure_reaches_what_a_restore_brought_back(swept, bench, tiny, cli, tmp_path):
+    def backup(action, folder):
+        subprocess.run([BACKUP, action, folder / "data", tmp_path / "backup"], check=True)
+
     bench.process(tiny.files())
+    backup("save", tmp_path)
     bench.expire()
+    backup("save", tmp_path)
+    backup("restore", tmp_path / "new")
     stranger = tiny.copy(slice(1)).as_study(PatientID="STRANGER").files()[:1]
     later = tiny.copy(slice(1)).as_study().files()[:1]
-    leave_unowned(bench, [*tiny.files(), *later, *stranger, b"a picture"])
-    if swept:
-        assert unowned.set_aside(bench.site) == len(tiny.files()) + 3
-    assert "that no study owns" in cli(bench, "doctor")
-    cli(bench, "erase", "SYNTHETIC", "--yes")
-    assert [path.read_bytes() for path in bench.stored_files()] == stranger
-    assert "Erased 1 files" in cli(bench, "erase", "STRANGER", "--yes")
-    assert (bench.stored_files(), bench.problems()) == ([], [])
+    with Bench(tmp_path / "new") as new:
+        leave_unowned(new, [*later, *stranger, b"a picture"])
+        assert f"{len(tiny.images) + 3} file(s) that no study owns" in cli(new, "doctor")
+        if swept:
+            for path in new.stored_files():
+                os.utime(path, (0, 0))
+            assert unowned.set_aside(new.site) == len(tiny.images) + 3
+        cli(new, "erase", "SYNTHETIC", "--yes")
+        assert [path.read_bytes() for path in new.stored_files()] == stranger
+        assert "Erased 1 files" in cli(new, "erase", "STRANGER", "--yes")
+        assert (new.stored_files(), new.problems()) == ([], [])
 
 
 def test_and_what_a_failed_commit_left(bench, tiny, cli, monkeypatch):

@@ -4,8 +4,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import reports
+from tests.support.bench import Bench
 from tests.support.installation import Installation
 from tests.support.servers import program, storescu
+from worker.cli.demo import free_port
+from worker.web.server import serving
 
 expect.set_options(timeout=90_000)
 
@@ -68,3 +71,40 @@ def test_log_in_play_correct_and_accept(page, scan, pacs, accounts, tmp_path):
         ("VERIFIED", second_ef),
     ]
     assert errors == []
+
+
+def test_dismiss_a_proposed_revision_and_overrule_a_rejection(page, tiny, pacs, accounts, tmp_path):
+    address = f"http://127.0.0.1:{(port := free_port())}"
+    with (
+        Bench(tmp_path, destinations=[pacs.destination], web={"port": port}) as bench,
+        serving(bench.site),
+    ):
+        page.request.post(
+            f"{address}/login", form={"name": "reviewer", "password": accounts(bench.site)}
+        )
+        bench.process(tiny.copy(slice(5)).files())
+        page.goto(f"{address}/results/1")
+        page.get_by_role("button", name="Reject and withdraw").click()
+        expect(page.get_by_text("Say in the comment why")).to_be_visible()
+        page.get_by_label("Comment").fill("Wrong contours.")
+        page.get_by_role("button", name="Reject and withdraw").click()
+        expect(page.locator(".badge.rejected")).to_be_visible()
+        bench.process(tiny.files())
+
+        page.reload()
+        page.get_by_role("link", name="a proposed revision").click()
+        page.wait_for_load_state()
+        page.get_by_label("Comment").fill("No better.")
+        page.get_by_role("button", name="Dismiss").click()
+        page.get_by_role("link", name="Open the current result").click()
+        page.wait_for_load_state()
+        page.get_by_role("button", name="Accept").click()
+        expect(page.locator("input:invalid")).to_have_count(1)
+        page.get_by_label("overrules the rejection").check()
+        page.get_by_role("button", name="Accept").click()
+        expect(page.locator(".badge.accepted")).to_be_visible()
+        assert bench.sql("SELECT prediction_id, accepted FROM v_reviews ORDER BY id") == [
+            (1, 0),
+            (3, 0),
+            (1, 1),
+        ]
