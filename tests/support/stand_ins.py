@@ -29,14 +29,14 @@ def tiny_scan():
 
 
 def localiser(scan):
-    image = Scan(scan.slices[:1]).copy()
-    return image.as_series(9, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"]).files()[:1]
+    image = Scan([scan.slices[0][:1]]).copy()
+    return image.as_series(9, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"]).files()
 
 
 def capture(scan, **values):
-    image = Scan(scan.slices[:1]).copy()
+    image = Scan([scan.slices[0][:1]]).copy()
     image.as_series(8, SOPClassUID=uid.SecondaryCaptureImageStorage, **values)
-    return image.files()[:1]
+    return image.files()
 
 
 def model(name):

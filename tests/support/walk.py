@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from itertools import count
 
 from sqlalchemy import select
@@ -23,13 +24,22 @@ from tests.support.bench import Bench
 from tests.support.stand_ins import said
 from worker.upkeep import erasure
 
-PATIENTS = [("A", "X"), ("B", "X"), ("A", "Y")]
+PATIENTS = [("PATIENT1", "ISSUER-X"), ("PATIENT2", "ISSUER-X"), ("PATIENT1", "ISSUER-Y")]
+PLACEHOLDERS = {
+    "PatientID": "PATIENT?",
+    "IssuerOfPatientID": "ISSUER-?",
+    "PatientName": "NAME^?????",
+    "PatientWeight": "70.54321",
+}
+PHASES = stand_ins.TINY.phases
 WEIGHTS = {
-    "send": 5, "rename": 2, "part_of_a_slice": 1, "stray": 2, "work": 8, "deliver": 4, "outage": 1,
-    "decide": 6, "correct": 2, "reanalyse": 2, "resend": 1, "expire": 1, "erase": 1, "wait": 1,
-    "crash": 1, "restart": 1, "settle": 3,
+    "send": 3, "rename": 1, "weigh": 3, "part_of_a_slice": 1, "stray": 1, "deliver": 5, "outage": 1,
+    "decide": 9, "correct": 3, "reanalyse": 3, "resend": 1, "expire": 1, "erase": 1, "wait": 1,
+    "crash": 1, "restart": 1, "settle": 2,
 }  # fmt: skip
-DURING_A_JOB = ("send", "rename", "stray", "decide", "correct", "deliver", "erase")
+KEEPS_UP = 0.6
+"""How often the worker runs a job before the next event."""
+DURING_A_JOB = ("weigh", "send", "rename", "stray", "decide", "correct", "deliver", "erase")
 
 
 @dataclass
@@ -37,6 +47,7 @@ class Sent:
     """What the scanner has sent under one patient."""
 
     name: str
+    weight: str = "70.00000"
     slices: int = 5
     ragged: bool = False
 
@@ -55,7 +66,8 @@ class Known:
 
 class Walk:
     def __init__(self, seed, scan, pacs, folder, database_url):
-        self.random, self.scan, self.pacs = random.Random(seed), scan, pacs
+        self.random, self.scan, self.pacs = random.Random(seed), scan.update(**PLACEHOLDERS), pacs
+        self.files = self.scan.files()
         self.open = lambda: Bench(
             folder, destinations=[pacs.destination], database_url=database_url
         )
@@ -68,6 +80,8 @@ class Walk:
         try:
             for name in ("send", *self.random.choices(list(WEIGHTS), WEIGHTS.values(), k=steps)):
                 self.step(name)
+                while self.random.random() < KEEPS_UP and self.bench.enqueue():
+                    self.step("work")
             self.step("settle")
         except Exception as error:
             error.add_note("\n".join(self.trace))
@@ -105,40 +119,49 @@ class Walk:
             raise Conflict("There is nothing to act on.")
         return self.random.choice(list(options))
 
-    def scan_of(self, patient, slices):
-        name = self.sent[patient].name
-        values = {"PatientID": patient[0], "IssuerOfPatientID": patient[1], "PatientName": name}
-        return self.scan.copy(slices).update(**values)
+    def filed(self, patient, files):
+        """The placeholders are as long as the values, and encoding anew would take far longer."""
+        values = (*patient, self.sent[patient].name, self.sent[patient].weight)
+        for placeholder, value in zip(PLACEHOLDERS.values(), values, strict=True):
+            files = [file.replace(placeholder.encode(), value.encode()) for file in files]
+        return files
+
+    def new_name(self):
+        return f"NAME^{next(self.names):05}"
 
     # Events
 
     def send(self, patient=None):
         usual = self.owner if self.random.random() < 0.7 else None
         patient = patient or usual or self.pick(PATIENTS)
-        sent = self.sent.setdefault(patient, Sent(f"NAME{next(self.names)}^X"))
+        sent = self.sent.setdefault(patient, Sent(self.new_name()))
         sent.slices = max(sent.slices, self.random.choice([5, 5, 6]))
         sent.ragged &= sent.slices < 6
         self.note(patient, sent)
-        self.bench.receive(self.scan_of(patient, slice(sent.slices)).files())
+        self.bench.receive(self.filed(patient, self.files[: sent.slices * PHASES]))
         self.owner = None if sent.ragged else patient
 
     def rename(self):
         patient = self.pick(self.sent)
-        self.sent[patient].name = f"NAME{next(self.names)}^X"
+        self.sent[patient].name = self.new_name()
+        self.send(patient)
+
+    def weigh(self):
+        patient = self.pick(self.sent)
+        self.sent[patient].weight = f"71.{next(self.names):05}"
         self.send(patient)
 
     def part_of_a_slice(self):
         patient = self.pick([p for p, sent in self.sent.items() if sent.slices < 6])
         self.note(patient)
         self.sent[patient].ragged, self.owner = True, None
-        self.bench.receive(self.scan_of(patient, slice(5, 6)).files()[:3])
+        self.bench.receive(self.filed(patient, self.files[5 * PHASES :][:3]))
 
     def stray(self):
         patient = self.pick(self.sent)
-        scan = self.scan_of(patient, slice(1))
         self.note(patient)
-        strays = stand_ins.localiser(scan), stand_ins.capture(scan, PatientName="JONES")
-        self.bench.receive(self.pick(strays))
+        make = self.pick([stand_ins.localiser, partial(stand_ins.capture, PatientName="JONES")])
+        self.bench.receive(self.filed(patient, make(self.scan)))
 
     def work(self):
         job = self.pick(self.bench.enqueue())
@@ -172,7 +195,9 @@ class Walk:
         self.bench.expire()
 
     def decide(self):
-        result, accepted = self.pick(self.open_results()), self.random.random() < 0.6
+        options = self.open_results()
+        proposed = [result for result in options if not result.is_current]
+        result, accepted = self.pick(options + 3 * proposed), self.random.random() < 0.65
         label = self.pick([None, None, "HCM", "DCM"])
         self.note(result.id, accepted, label)
         shown = self.name_shown(result)
