@@ -80,6 +80,7 @@ def analyze(
     if folder:
         offline.clear_folder(folder)
     analysis = steps.analyse(reading, models, settings.report)
+    reading = steps.measured(reading, analysis)
     if folder:
         result = offline.write_folder(reading, analysis, models, settings.report, folder, pdf=pdf)
     else:

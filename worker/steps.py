@@ -7,21 +7,24 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dicom_io.exam import Reading, read_exam
+from dicom_io.exam import STACK_PASSED_OVER, Reading, read_exam
 from dicom_io.selection.assemble import DicomExam
 from dicom_io.writing.edition import Edition, Written
 from pipeline.analyse import analyse as analyse_exam
 from pipeline.correct import Correction, correct
 from pipeline.data import nifti
 from pipeline.networks.models import Models
+from pipeline.quality.image_checks import check_filled, fill_blanks
 from pipeline.stopwatch import Stopwatch
-from pipeline.types import Analysis, Exam, Refusal, Refused, Result
+from pipeline.types import Analysis, Exam, Flag, Refusal, Refused, Result
 from worker import __version__
 from worker.ingest.folders import files_under
 from worker.report import objects
 from worker.report.overlays import write_overlays
 from worker.report.result import refused
 from worker.settings import Report
+
+NO_VALUES = Flag("no_values", "The contours failed their checks.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,28 +48,72 @@ def read(source: Path | Sequence[Path], only_series: Collection[str] | None = No
 
 
 def _read_nifti(path: Path) -> Reading | None:
-    info = path / "Info.cfg"
     try:
         if (file := nifti.find_cine(path)) is None:
             return None
-        return Reading(exam=nifti.read_nifti(file, info if info.exists() else None))
+        return Reading(exam=nifti.read_nifti(file, nifti.find_info(path)))
     except Refusal as refusal:
         return Reading(exam=refusal)
+
+
+def _next_reading(reading: Reading, flags: tuple[Flag, ...], why: Refusal | None) -> Reading:
+    """Of the stack after those that `flags` pass over. What a caller said of the patient stays."""
+    if reading.choices is None or len(flags) <= len(reading.passed_over):
+        return reading
+    following, known = reading.choices.read(flags, why), reading.exam
+    if isinstance(exam := following.exam, Exam) and isinstance(known, Exam):
+        said = dict(vars(known.subject).items() - vars(reading.subject_as_read).items())
+        exam = replace(exam, subject=replace(exam.subject, **said))
+    return replace(following, exam=exam, timings_s=reading.timings_s)
+
+
+def measured(reading: Reading, outcome: Analysis | Result) -> Reading:
+    """The reading of the stack that an outcome is about, which need not be the first choice."""
+    result = outcome.result if isinstance(outcome, Analysis) else outcome
+    flags = tuple(flag for flag in result.flags if flag.code == STACK_PASSED_OVER)
+    why = Refusal(result.refusal.code, result.refusal.message) if result.refusal else None
+    return _next_reading(reading, flags, why)
 
 
 def analyse(
     reading: Reading, models: Models, report: Report, correction: Correction | None = None
 ) -> Analysis | Refused:
-    """With a `correction`, a reviewer's contours take the place of the networks'."""
+    """Of the best stack that gives values; `measured` tells which that was.
+
+    With a `correction`, a reviewer's contours take the place of the networks'.
+    """
+    if correction:
+        return _analyse_one(measured(reading, correction.base), models, report, correction)
+    outcomes: list[Analysis | Refused] = []
+    while True:
+        outcomes.append(outcome := _analyse_one(reading, models, report, None))
+        if isinstance(outcome, Analysis) and outcome.trusted_labels:
+            return outcome
+        if reading.choices is None or isinstance(reading.exam, Refusal):
+            break
+        why = outcome.refusal if isinstance(outcome, Refused) else NO_VALUES
+        flag = reading.choices.passing_over(len(reading.passed_over), why)
+        reading = _next_reading(reading, (*reading.passed_over, flag), None)
+    # Contours that failed their checks can still be corrected, so they come before a refusal.
+    first = next((each for each in outcomes if isinstance(each, Analysis)), outcomes[0])
+    return replace(first, flags=reading.passed_over) if isinstance(first, Refused) else first
+
+
+def _analyse_one(
+    reading: Reading, models: Models, report: Report, correction: Correction | None
+) -> Analysis | Refused:
     if isinstance(reading.exam, Refusal):
         return refused(reading.exam, models.provenance)
     watch = Stopwatch()
     try:
+        exam, filled = fill_blanks(reading.exam)
         if correction:
-            return correct(reading.exam, correction, models, report.reference_ranges)
-        return analyse_exam(reading.exam, models, report.reference_ranges)
+            return correct(exam, correction, models, report.reference_ranges)
+        analysis = analyse_exam(exam, models, report.reference_ranges)
+        check_filled(analysis, filled)
     except Refusal as refusal:
         return replace(refused(refusal, models.provenance), timings_s=watch.stages_s)
+    return analysis
 
 
 def write(
@@ -77,7 +124,7 @@ def write(
     target: Target | None = None,
 ) -> tuple[Result, list[Written]]:
     """The finished result, and the DICOM objects if there is a `target` and anything to report."""
-    watch, written = Stopwatch(), []
+    watch, written, reading = Stopwatch(), [], measured(reading, analysis)
     result = analysis.result if isinstance(analysis, Analysis) else analysis
     if target and isinstance(analysis, Analysis) and isinstance(reading.exam, Exam):
         written = _write_files(reading.exam, analysis, models, report, target, watch)

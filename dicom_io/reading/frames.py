@@ -96,6 +96,11 @@ class Frame:
         return self.header.moment_s(ACQUIRED)
 
     @property
+    def claim(self) -> tuple[str, int | None]:
+        """Which image it says that it is."""
+        return self.instance.sop_uid, self.number
+
+    @property
     def rank(self) -> float:
         """Its place in the order in which the scanner numbered the images."""
         return (self.header.number("InstanceNumber") or 0) + (self.number or 0) / (MAX_FRAMES + 1)

@@ -104,9 +104,16 @@ def typical_frame(frames: list[Frame]) -> Frame:
     return alike[int(np.abs(places - np.median(places, axis=0)).sum(1).round(1).argmin())]
 
 
-def upright_grid(frame: Frame, toward_apex: Floats) -> Grid:
-    """The frame's grid as it is read: seen from the apex, with the feet down."""
+def upright_grid(frame: Frame, toward_apex: Floats, mirror: Floats) -> Grid:
+    """The frame's grid as it is read: seen from the apex, with the feet down.
+
+    `mirror` multiplies patient directions, so that a right-sided heart is seen as a usual one.
+    """
+
+    def axes(grid: Grid) -> Floats:
+        return np.asarray(grid.steps_mm / np.c_[list(grid.spacing_mm)] * mirror)
+
     own = Grid.of(frame.plane, frame.position_mm)
     options = [own.turned(t, (r, c)) for t, r, c in product((False, True), repeat=3)]
-    from_apex = [g for g in options if np.cross(g.steps_mm[1], g.steps_mm[0]) @ toward_apex < 0]
-    return max(from_apex, key=lambda g: (g.steps_mm / np.c_[list(g.spacing_mm)] * USUAL_AXES).sum())
+    from_apex = [g for g in options if np.cross(*axes(g)) @ (toward_apex * mirror) > 0]
+    return max(from_apex, key=lambda grid: (axes(grid) * USUAL_AXES).sum())

@@ -1,9 +1,10 @@
-"""Tells from a frame's type and sequence whether it could be part of a plain cine."""
+"""Tells from a frame's header whether it could be part of a plain cine, and how it was made."""
 
 import re
 from dataclasses import dataclass
 
 from dicom_io.reading.header import Header
+from pipeline.types import MAX_PHASES
 
 _BY_IMAGE_TYPE = {
     "a localiser": {"LOCALIZER", "SCOUT", "SURVEY"},
@@ -18,6 +19,8 @@ _MAP = re.compile(r"(^|[ _])MAP$|^T[12].?MAP|^ADC$|^ECV$")
 _VELOCITY_ENCODED = re.compile(r"_v\d+", re.IGNORECASE)
 _NOT_AT_REST = re.compile(r"stress|dobut|adenos|regaden|exercise|(?<![a-z])tag|flow", re.IGNORECASE)
 _AT_REST = re.compile(r"(?<![a-z])(rest|baseline|pre.?stress)", re.IGNORECASE)
+_PROCESSING = {"DERIVED", "ND", "DIS2D", "DIS3D", "NORM", "FIL"}
+BEAT_RANGE_MS = (270, 2500)
 _REPEAT = re.compile(r"repeat|redo|again|rpt|[^a-z]")
 
 
@@ -56,7 +59,8 @@ class Protocol:
     echo_ms: float | None
     thickness_mm: float | None
     contrast_agent: bool
-    derived: bool
+    processing: frozenset[str]
+    """What tells the copies of one acquisition apart."""
     name: str
     called_special: int
     """2 if the series is named for stress, tagging or flow; 1 if only its protocol is, whose name
@@ -65,9 +69,13 @@ class Protocol:
     variant: str
 
     def acquires_like(self, other: "Protocol") -> bool:
+        """Scanners adjust the flip angle and the echo time from slice to slice."""
         return (
-            self.looks_like(other)
+            (self.sequence, self.processing) == (other.sequence, other.processing)
+            and self.called_special == other.called_special
             and self.contrast_agent == other.contrast_agent
+            and _near(self.flip_angle, other.flip_angle, 0.25)
+            and _near(self.echo_ms, other.echo_ms, 0.25)
             and _near(self.thickness_mm, other.thickness_mm, 0.05)
         )
 
@@ -78,14 +86,11 @@ class Protocol:
             and _near(self.repetition_ms, other.repetition_ms, 0.35)
         )
 
-    def looks_like(self, other: "Protocol") -> bool:
-        """Scanners adjust the flip angle and the echo time from slice to slice."""
-        return (
-            (self.sequence, self.derived) == (other.sequence, other.derived)
-            and self.called_special == other.called_special
-            and _near(self.flip_angle, other.flip_angle, 0.25)
-            and _near(self.echo_ms, other.echo_ms, 0.25)
-        )
+    @property
+    def copy_rank(self) -> tuple[bool, ...]:
+        """Lowest for an original that is corrected for distortion."""
+        corrected = bool(self.processing & {"DIS2D", "DIS3D"})
+        return "DERIVED" in self.processing, "ND" in self.processing, not corrected
 
 
 def _called_special(description: str, protocol_name: str) -> int:
@@ -100,15 +105,45 @@ def _called_special(description: str, protocol_name: str) -> int:
 def read_protocol(header: Header) -> Protocol:
     name, agent = header.text("ProtocolName"), header.text("ContrastBolusAgent")
     sequence = header.text("SequenceName", "PulseSequenceName").partition("_")[0].lstrip("*")
+    types = header.text("FrameType", "ImageType").split("\\")
+    suffix = header.text("SeriesDescription").split("_")[1:][-1:]  # Siemens appends _ND
     return Protocol(
         sequence=f"{header.text('ScanningSequence')} {sequence}",
         flip_angle=header.number("FlipAngle"),
         echo_ms=header.number("EffectiveEchoTime", "EchoTime"),
         thickness_mm=header.number("SliceThickness"),
         contrast_agent=agent.upper() not in ("", "NO", "NONE"),
-        derived=header.text("FrameType", "ImageType").startswith("DERIVED"),
+        processing=frozenset(_PROCESSING & {*types, *suffix}),
         name=_REPEAT.sub("", name.lower()),
         called_special=_called_special(header.text("SeriesDescription"), name),
         repetition_ms=header.number("RepetitionTime"),
         variant=header.text("SequenceVariant"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gating:
+    phases: int
+    """0 if the header does not say."""
+    retrospective: bool
+    measured_ms: float | None
+    stated_ms: float | None
+    """The measured RR interval, or else the one that the scan was prescribed with."""
+
+
+def read_gating(header: Header) -> Gating:
+    def beat_ms(*intervals: float | None) -> float | None:
+        return next((i for i in intervals if i and BEAT_RANGE_MS[0] <= i <= BEAT_RANGE_MS[1]), None)
+
+    rate, count = header.number("HeartRate"), header.number("CardiacNumberOfImages") or 0
+    measured_ms = beat_ms(*map(header.number, ("RRIntervalTimeNominal", "NominalInterval")))
+    prescribed = header.number("CardiacRRIntervalSpecified"), 60_000 / rate if rate else None
+    technique = header.text("CardiacSynchronizationTechnique") or " ".join(
+        map(header.text, ("ImageType", "ScanOptions", "ProtocolName"))
+    )
+    return Gating(
+        phases=int(count) if 1 < count <= MAX_PHASES else 0,
+        retrospective="RETRO" in technique.upper(),
+        measured_ms=measured_ms,
+        stated_ms=beat_ms(measured_ms, *prescribed),
     )

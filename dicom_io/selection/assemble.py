@@ -1,8 +1,8 @@
 """Decodes the chosen cines into an `Exam` that knows the frames it came from."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from statistics import median_high
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from dicom_io.reading.frames import Frame
 from dicom_io.reading.grid import Grid, typical_frame, upright_grid
 from dicom_io.reading.pixels import decode
-from dicom_io.selection.loops import Loop
+from dicom_io.selection.cycle import ALIKE, Images, phases_in_beat, resampled, unlikeness
+from dicom_io.selection.loops import MIN_PHASES, SAME_BEAT, Loop
+from dicom_io.selection.notes import stack_flags
 from dicom_io.selection.stacks import Stack
 from dicom_io.selection.subject import read_subject
-from pipeline.types import Cine, Exam, Flag, LongAxisCine, Refusal
+from pipeline.types import Cine, Exam, LongAxisCine, Refusal
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,38 +25,64 @@ class DicomExam(Exam):
     grid: Grid
     typical: Frame
     """Its own grid is the one that results are written on."""
+    left_out: tuple[Frame, ...] = ()
+    """One of each cine slice that lies next to the stack, and could not be part of it."""
 
 
-def assemble(stack: Stack, long_axis: Sequence[Loop]) -> DicomExam:
-    loops = stack.ordered
-    typical = typical_frame([loop.first for loop in loops])
-    grid = upright_grid(typical, stack.normal)
-    pixels = np.empty((len(loops[0].phases), len(loops), *grid.shape), np.float32)
-    slices = []
+def _one_beat(loops: list[Loop], slices: list[Images]) -> list[Loop]:
+    """Where only the trigger times give the beat, the images must agree that it is one beat."""
+    if all(loop.beat_ms and loop.beat_ms == loop.gating.stated_ms for loop in loops):
+        return loops
+    by_lag = unlikeness(slices)
+    if (count := phases_in_beat(by_lag)) and count >= MIN_PHASES:
+        return [loop.first_phases(count) for loop in loops]
+    beats = [(s.beat_ms, s.gating.stated_ms) for s in loops if s.beat_ms and s.gating.stated_ms]
+    short = [pair for pair in beats if SAME_BEAT * pair[0] < pair[1]]
+    if 2 * len(short) > len(loops) and by_lag[-1] > ALIKE:
+        raise Refusal(
+            "partial_cycle",
+            f"The phases cover {short[0][0]:.0f} ms of a {short[0][1]:.0f} ms beat, and the last "
+            "does not lead back to the first. Send a cine of the whole cycle.",
+        )
+    return loops
+
+
+def assemble(stack: Stack, long_axis: Sequence[Loop], beside: Collection[Loop]) -> DicomExam:
+    """`beside` are the slices next to the stack that were left out of it."""
+    typical = typical_frame([loop.first for loop in stack.ordered])
+    grid = upright_grid(typical, stack.normal, stack.mirror)
+    slices, sources = [], []
+    for number, loop in enumerate(stack.ordered, 1):
+        images, frames = _decode_loop(loop, f"slice {number} of {len(stack.loops)}")
+        slices.append(grid.take(images, Grid.of(loop.plane, loop.first.position_mm), smooth=True))
+        sources.append(frames)
+    loops = _one_beat(stack.ordered, slices)
+    count = median_high(len(loop.phases) for loop in loops)
+    pixels = np.empty((count, len(loops), *grid.shape), np.float32)
     for index, loop in enumerate(loops):
-        images, frames = _decode_loop(loop, f"slice {index + 1} of {len(loops)}")
-        own = Grid.of(loop.plane, loop.first.position_mm)
-        pixels[:, index] = grid.take(images, own, smooth=True)
-        slices.append(frames)
-    subject, flags = read_subject(loops)
-    timed = all(loop.timed for loop in loops)
+        pixels[:, index], nearest = resampled(slices.pop(0)[: len(loop.phases)], count)
+        sources[index] = [sources[index][phase] for phase in nearest]
+    times_ms = [loop.order for loop in loops if len(loop.phases) == count]
+    beats_ms = [loop.beat_ms for loop in loops if loop.beat_ms and len(loop.phases) == count]
     below_first_mm = grid.origin_mm @ stack.normal - stack.depths_mm[0]
     cine = Cine(
         pixels=pixels,
         spacing_mm=grid.spacing_mm,
         slice_positions_mm=(stack.depths_mm - stack.depths_mm[0]).round(3),
-        phase_times_ms=np.median([loop.order for loop in loops], axis=0) if timed else None,
+        phase_times_ms=np.median(times_ms, axis=0) if all(s.timed for s in loops) else None,
+        cycle_ms=float(np.median(beats_ms)) if beats_ms else None,
         orientation=np.vstack([stack.normal, grid.steps_mm / np.c_[list(grid.spacing_mm)]]),
         origin_mm=grid.origin_mm - below_first_mm * stack.normal,
     )
     return DicomExam(
         short_axis=cine,
         long_axis=tuple(filter(None, map(_long_axis_cine, long_axis))),
-        subject=subject,
-        flags=(*flags, *_flags(stack)),
-        frames=[list(phase) for phase in zip(*slices, strict=True)],
+        subject=read_subject(loops),
+        flags=stack_flags(stack, loops, beside),
+        frames=[list(phase) for phase in zip(*sources, strict=True)],
         grid=grid,
         typical=typical,
+        left_out=tuple(loop.first for loop in beside),
     )
 
 
@@ -73,26 +101,6 @@ def _long_axis_cine(loop: Loop) -> LongAxisCine | None:
     )
 
 
-def _flags(stack: Stack) -> list[Flag]:
-    flags = []
-    if stack.replaced:
-        names = ", ".join(sorted({loop.series.name for loop in stack.replaced}))
-        message = f"{len(stack.replaced)} slice(s) of {names} were acquired again"
-        flags.append(Flag("acquired_again", f"{message}; the later images were used."))
-    if stack.loops[0].protocol.called_special:
-        message = "The series' name speaks of stress, tagging or flow."
-        flags.append(Flag("maybe_not_at_rest", f"{message} Check that it is a resting cine."))
-    images = [copies for loop in stack.loops for copies in loop.phases]
-    claims = Counter((c[-1].instance.sop_uid, c[-1].number) for c in images)
-    if any(len({f.instance.identity for f in copies}) > 1 for copies in images):
-        message = "Images arrived again with other patient details; the latest were used."
-        flags.append(Flag("identity_changed", f"{message} Check the patient's identity."))
-    if max(claims.values()) > 1:
-        message = "Different images share one instance UID, so viewers may misplace the results."
-        flags.append(Flag("reused_uid", f"{message} Check the anonymiser."))
-    return flags
-
-
 def _decode_loop(loop: Loop, name: str) -> tuple[NDArray[np.float32], list[Frame]]:
     """Each phase from its latest readable copy. Readable copies must agree."""
     frames = [frame for copies in loop.phases for frame in copies]
@@ -101,13 +109,20 @@ def _decode_loop(loop: Loop, name: str) -> tuple[NDArray[np.float32], list[Frame
     for phase, copies in enumerate(loop.phases):
         usable = [index for index in range(start, start + len(copies)) if good[index]]
         start += len(copies)
-        where = f"Phase {phase} of {name} ({loop.series.name})"
+        where = f"Phase {phase} of {name} ({loop.first.instance.series.name})"
         if not usable:
             raise Refusal(
                 "unreadable_image",
                 f"{where} is cut short or cannot be decoded. Send the series again, uncompressed.",
             )
-        if any(not np.array_equal(images[index], images[usable[-1]]) for index in usable[:-1]):
+        differing = [i for i in usable[:-1] if not np.array_equal(images[i], images[usable[-1]])]
+        if any(frames[i].claim != frames[usable[-1]].claim for i in differing):
+            raise Refusal(
+                "ambiguous_phases",
+                f"{where} has several images, such as echoes or dynamics, that the headers do "
+                "not tell apart. Send one of them alone.",
+            )
+        if differing:
             raise Refusal(
                 "conflicting_images",
                 f"{where} arrived twice with different pixels. Both are kept. "

@@ -1,102 +1,104 @@
-"""Chooses the stack to measure, and says of every series why it was used or passed over."""
+"""Ranks the stacks that could be measured."""
 
-from dicom_io.reading.frames import Contents, Series
-from dicom_io.selection.loops import Loop
-from dicom_io.selection.stacks import MUCH_LONGER, SIMILAR_BEAT, Stack, degrees_between
-from pipeline.types import MIN_SLICES, Refusal, SeriesNote
+from dataclasses import replace
+
+import numpy as np
+
+from dicom_io.selection.loops import GAP_STEPS, Loop
+from dicom_io.selection.stacks import NEAR_SLICES, USUAL_OBLIQUITY, Stack
+from pipeline.types import MIN_SLICES
 
 MAX_OBLIQUITY = 62.0
-"""Hearts lie up to about 45 degrees from the typical axis, and long-axis views near 90."""
-SAME_VIEW_DEGREES = 20.0
-USUAL_OBLIQUITY = 45.0
-SPAN_RANGE_MM = (60.0, 85.0)
+"""Long-axis views lie near 90 degrees from the typical axis."""
+LV_LENGTH_MM = (60.0, 100.0)
 """A stack shorter than the first hardly holds an adult's LV; one as long as the second does."""
+SPARSE_MM = 12.0
+"""Slices that are further apart give approximate volumes."""
 
 
-def short_axis_stacks(stacks: list[Stack]) -> list[Stack]:
-    """Those in the view that is most like a short axis, in order of acquisition."""
-    possible = [s for s in stacks if s.obliquity <= MAX_OBLIQUITY and len(s.loops) >= 3]
+def at_rest(stacks: list[Stack]) -> list[Stack]:
+    """Timing decides first, and names only among what is left."""
+
+    def stressed(stack: Stack, earlier: Stack) -> bool:
+        """A few earlier slices of another protocol say too little about the resting rate."""
+        telling = len(earlier.loops) >= MIN_SLICES or stack.protocol.repeats(earlier.protocol)
+        return telling and stack.same_view(earlier) and stack.faster_than(earlier)
+
+    calm = [s for n, s in enumerate(stacks) if not any(stressed(s, e) for e in stacks[:n])]
+
+    def plainest(stack: Stack) -> int:
+        return min(other.protocol.called_special for other in calm if stack.same_view(other))
+
+    return [stack for stack in calm if stack.protocol.called_special == plainest(stack)]
+
+
+def _completed(stack: Stack, resting: list[Stack]) -> Stack:
+    """With every whole slice of another resting cine that fills a hole or goes on from an end."""
+    offers = [
+        (loop, other)
+        for other in sorted(resting, key=lambda s: (s.superseded, s.protocol.copy_rank))
+        if other is not stack and not other.faster_than(stack) and stack.fits(other)
+        for loop in other.loops
+        if not loop.fault(fullest=other.fullest)
+    ]
+    reach_mm = GAP_STEPS * stack.spacing_mm
+    for loop, other in sorted(offers, key=lambda offer: round(stack.distance_mm(offer[0]))):
+        if own := stack.slice_at(loop):
+            wanted = bool(own.fault(fullest=stack.fullest))
+        else:
+            wanted = stack.distance_mm(loop) <= reach_mm and stack.fits(Stack((loop,)))
+        if wanted:
+            stack = replace(stack.with_slice(loop), lenders=(*stack.lenders, other))
+    return stack
+
+
+def _span_mm(stack: Stack) -> float:
+    return float(np.ptp(stack.depths_mm))
+
+
+def _view_doubt(stack: Stack) -> tuple[float, ...]:
+    usual = _span_mm(stack) >= LV_LENGTH_MM[0] and stack.obliquity <= USUAL_OBLIQUITY
+    return len(stack.loops) < MIN_SLICES, not usual, stack.right_sided, stack.obliquity
+
+
+def candidates(stacks: list[Stack]) -> list[Stack]:
+    """The best first, even if it has a fault; then the others that have none. None is at stress."""
+    resting = at_rest([stack for stack in stacks if stack.obliquity <= MAX_OBLIQUITY])
+    possible = [s for s in (_completed(stack, resting) for stack in resting) if len(s.loops) >= 3]
     if not possible:
         return []
+    view = min(possible, key=_view_doubt)
+    rivals = [*resting, *(stack for stack in possible if not stack.fault)]
+    enough_mm = min(LV_LENGTH_MM[1], max(_span_mm(s) for s in rivals if s.same_view(view)))
 
-    def doubt(stack: Stack) -> tuple[bool, bool, float]:
-        usual = stack.span_mm >= SPAN_RANGE_MM[0] and stack.obliquity <= USUAL_OBLIQUITY
-        return len(stack.loops) < MIN_SLICES, not usual, stack.obliquity
-
-    best = min(possible, key=doubt)
-    return [s for s in possible if degrees_between(s.normal, best.normal) <= SAME_VIEW_DEGREES]
-
-
-def _faster_than(stack: Stack, earlier: Stack) -> bool:
-    """A few earlier slices of another protocol say too little about the resting rate."""
-    one, other = stack.loops[0].protocol, earlier.loops[0].protocol
-    comparable = len(earlier.loops) >= MIN_SLICES or (
-        one.acquires_like(other) and one.name == other.name
-    )
-    beats = stack.beat_ms, earlier.beat_ms
-    return comparable and bool(beats[0] and beats[1] and beats[0] < SIMILAR_BEAT * beats[1])
-
-
-def _at_rest(short_axis: list[Stack]) -> list[Stack]:
-    """Timing decides first, and names only among what is left. Originals come before copies."""
-    calm = [
-        s for n, s in enumerate(short_axis) if not any(_faster_than(s, e) for e in short_axis[:n])
-    ]
-    plainest = min(stack.loops[0].protocol.called_special for stack in calm)
-    plain = [stack for stack in calm if stack.loops[0].protocol.called_special == plainest]
-    return sorted(plain, key=lambda stack: stack.loops[0].protocol.derived)
-
-
-def choose(stacks: list[Stack]) -> Stack:
-    """The first complete stack or, to be refused, the fullest. No stress cine stands in."""
-    if not stacks:
-        raise Refusal("no_cine", "The study holds no cine. Send a short-axis cine of the heart.")
-    candidates = short_axis_stacks(stacks)
-    if not candidates:
-        raise Refusal(
-            "no_short_axis_cine",
-            "The study has cines, but no stack of them in short axis. "
-            "Send the short-axis stack, from base to apex.",
+    def rank(stack: Stack) -> tuple[object, ...]:
+        """Among equals, the first that was acquired."""
+        return (
+            not stack.same_view(view),
+            _span_mm(stack) + GAP_STEPS * stack.spacing_mm < enough_mm,
+            stack.fault is not None,
+            stack.spacing_mm > SPARSE_MM,
+            stack.superseded,
+            stack.protocol.copy_rank,
+            len(stack.lenders),
         )
-    resting = _at_rest(candidates)
-    longest = max(resting, key=lambda stack: stack.span_mm)
-    usable = [s for s in resting if not s.fault() and MUCH_LONGER * s.span_mm > longest.span_mm]
-    enough_mm = min(SPAN_RANGE_MM[1], max((s.span_mm - s.spacing_mm for s in usable), default=0))
-    return next((stack for stack in usable if stack.span_mm > enough_mm - 1), longest)
+
+    best, *others = sorted(possible, key=rank)
+    ranked = {frozenset(best.loops): best}
+    for stack in others:
+        if not stack.fault and (stack.same_view(view) or stack.obliquity <= USUAL_OBLIQUITY):
+            ranked.setdefault(frozenset(stack.loops), stack)
+    return list(ranked.values())
 
 
-def _reason(stack: Stack, short_axis: list[Stack]) -> str:
-    if stack not in short_axis:
-        return "a cine, but not part of a short-axis stack"
-    if stack not in _at_rest(short_axis):
-        return "a short-axis cine that may not be at rest: a faster heart rate, or named so"
-    if fault := stack.fault():
-        return f"an incomplete short-axis stack ({fault.code})"
-    return "a short-axis stack of another protocol or heart rate than the first complete one"
-
-
-def series_notes(contents: Contents, stacks: list[Stack], chosen: Stack | None) -> list[SeriesNote]:
-    reasons: dict[Series, str] = {d.series: "unreadable" for d in contents.damaged if d.series}
-    reasons |= contents.passed_over
-    reasons |= {frame.instance.series: "not a cine by its timing" for frame in contents.frames}
-
-    def note(loops: list[Loop], reason: str) -> None:
-        reasons.update({loop.series: reason for loop in loops})
-
-    short_axis = short_axis_stacks(stacks)
-    for stack in stacks:
-        note(stack.spare, "a repeat that is incomplete, or does not fit the stack")
-        note(stack.replaced, "acquired again later, like for like")
-        note(stack.loops, _reason(stack, short_axis))
-    used = chosen.loops if chosen else []
-    note(used, "the short-axis cine")
-    return [
-        SeriesNote(
-            uid=series.uid,
-            number=series.number,
-            description=series.description,
-            used=any(loop.series == series for loop in used),
-            reason=reason,
-        )
-        for series, reason in sorted(reasons.items(), key=lambda r: (r[0].number or 0, r[0].uid))
-    ]
+def left_out(chosen: Stack, stacks: list[Stack]) -> dict[Loop, Stack]:
+    """The short-axis cine slices just past either end of the stack, and their own stacks."""
+    first_mm, last_mm = chosen.depths_mm[[0, -1]]
+    return {
+        loop: stack
+        for stack in stacks
+        if stack.same_view(chosen)
+        for loop in stack.loops
+        if not first_mm <= chosen.depth_mm(loop) <= last_mm
+        and 0.5 <= round(chosen.distance_mm(loop) / chosen.spacing_mm, 1) <= NEAR_SLICES
+    }

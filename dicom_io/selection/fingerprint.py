@@ -56,7 +56,8 @@ def of_exam(exam: DicomExam) -> Fingerprint:
         [*map(frame.header.number, NUMBERS), *map(frame.header.text, TEXTS)]
         for frame in exam.frames[0]
     ]
-    return Fingerprint(_versioned(slices, places, fields), slices)
+    beside = map(_place, exam.left_out)
+    return Fingerprint(_versioned(slices, places, fields, *beside), slices)
 
 
 def of_refused(code: str, file_hashes: Iterable[str]) -> Fingerprint:

@@ -18,7 +18,7 @@ def _can_be_shown(loop: Loop) -> bool:
         check_size((len(loop.phases), MAX_VIEWS, *loop.plane.shape), (row_mm, column_mm))
     except Refusal:
         return False
-    return loop.fault("") is None
+    return loop.fault() is None
 
 
 def _same_view(one: Loop, other: Loop) -> bool:
@@ -36,7 +36,7 @@ def long_axis_loops(loops: list[Loop], stack: Stack) -> list[Loop]:
         loop
         for loop in loops
         if degrees_between(loop.plane.normal, stack.normal) >= MIN_CROSSING_DEGREES
-        and loop.protocol.called_special <= stack.loops[0].protocol.called_special
+        and loop.protocol.called_special <= stack.protocol.called_special
         and _can_be_shown(loop)
     ]
     views = [

@@ -7,11 +7,9 @@ import numpy as np
 
 from dicom_io.reading.header import Header
 from dicom_io.selection.loops import Loop
-from pipeline.types import Flag, Subject
+from pipeline.types import Subject
 
 UNITS_PER_YEAR = {"D": 365.25, "W": 52.18, "M": 12, "Y": 1, "": 1}
-VARYING_RATE = 1.25
-"""The fastest slice's heart rate over the slowest's."""
 
 
 def _agreed(headers: list[Header], keyword: str) -> float | None:
@@ -38,12 +36,12 @@ def _age_years(header: Header) -> float | None:
     return years if years <= 115 else None
 
 
-def read_subject(loops: list[Loop]) -> tuple[Subject, list[Flag]]:
+def read_subject(loops: list[Loop]) -> Subject:
     headers = [loop.first.header for loop in loops]
     height = _agreed(headers, "PatientSize")
-    rates = [60_000 / loop.stated_beat_ms for loop in loops if loop.stated_beat_ms]
+    rates = [60_000 / loop.beat_ms for loop in loops if loop.beat_ms]
     sex = headers[0].text("PatientSex").upper()[:1]
-    subject = Subject(
+    return Subject(
         # DICOM asks for metres, and nobody is 3 m or 3 cm tall.
         height_cm=100 * height if height and height < 3 else height,
         weight_kg=_agreed(headers, "PatientWeight"),
@@ -51,11 +49,3 @@ def read_subject(loops: list[Loop]) -> tuple[Subject, list[Flag]]:
         sex=sex if sex in ("M", "F") else None,
         heart_rate_bpm=float(np.median(rates)) if rates else None,
     )
-    paces = [60_000 / loop.beat_ms for loop in loops if loop.beat_ms]
-    if not paces or max(paces) <= VARYING_RATE * min(paces):
-        return subject, []
-    message = (
-        f"The heart rate varies from {min(paces):.0f} to {max(paces):.0f} a minute between slices, "
-        "so they may not show the same filling. Check the rhythm."
-    )
-    return subject, [Flag("heart_rate_varies", message)]

@@ -16,7 +16,7 @@ from dicom_io.reading.files import uid_from
 from dicom_io.reading.frames import Frame, SourceFile
 from dicom_io.reading.grid import Grid, Pixel
 from dicom_io.selection.assemble import DicomExam
-from dicom_io.selection.loops import grouped, same_grid
+from dicom_io.selection.grouping import grouped, same_grid
 from dicom_io.writing.datasets import filled
 from dicom_io.writing.edition import patient_and_study
 

@@ -3,15 +3,18 @@
 The networks would draw on them, or around them, and the volumes would look plausible.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
 from pipeline.geometry.heart import FULL_CYCLE_PHASES, Heart
 from pipeline.geometry.labels import label_box
 from pipeline.networks.inputs import is_blank, standardise
-from pipeline.types import LV, Refusal
+from pipeline.types import LV, Analysis, Exam, Flag, Refusal
 
 ODD_CHANGE, NOISE_CHANGE = 0.2, 0.65
 """One minus an image's correlation with the more similar of the phases before and after it."""
@@ -54,3 +57,29 @@ def check_images(heart: Heart) -> None:
         if len(slices := np.flatnonzero(found.cpu().numpy() & where)):
             place = f"Slice {slices[0] + 1} of {len(near)}, counted from the base,"
             raise Refusal(code, f"{place} {cause}. {REDO}")
+
+
+def fill_blanks(exam: Exam) -> tuple[Exam, NDArray[np.bool_]]:
+    """Each lone blank image as the mean of the phases around it, and `[phase, slice]` of those.
+
+    The networks would find no heart in it, and its phase would pass for end-systole.
+    """
+    pixels = exam.short_axis.pixels
+    blank = np.asarray(np.ptp(pixels, axis=(2, 3)) == 0)
+    lone = blank & ~np.roll(blank, 1, 0) & ~np.roll(blank, -1, 0)
+    lone &= FULL_CYCLE_PHASES * blank.sum(0) <= len(pixels)
+    if not lone.any():
+        return exam, lone
+    (phases, slices), pixels = lone.nonzero(), pixels.copy()
+    pixels[lone] = (pixels[phases - 1, slices] + pixels[(phases + 1) % len(pixels), slices]) / 2
+    message = f"{lone.sum()} blank image(s) were filled in from the phases before and after."
+    flags = (*exam.flags, Flag("blank_image_filled", message))
+    return replace(exam, short_axis=replace(exam.short_axis, pixels=pixels), flags=flags), lone
+
+
+def check_filled(analysis: Analysis, filled: NDArray[np.bool_]) -> None:
+    """The volumes must rest on images that were acquired."""
+    for name, phase in (("diastole", analysis.ed_phase), ("systole", analysis.es_phase)):
+        if analysis.labels[phase][filled[phase]].any():
+            cause = f"An image through the heart is blank at end-{name} (phase {phase})."
+            raise Refusal("blank_image", f"{cause} {REDO}")

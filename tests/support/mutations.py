@@ -11,9 +11,9 @@ import signal
 import sys
 import tempfile
 from collections import Counter
+from hashlib import sha256
 from pathlib import Path
 
-import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.dataelem import RawDataElement
@@ -96,7 +96,7 @@ def _mutated(files, variants, tags, rng):
 
 
 def run_mutations(count):
-    """The networks run again only if the geometry changed; the writers, if their inputs did."""
+    """The pipeline runs for each cine that is new to it; the writers, if their inputs are."""
     models, scan, rng = load_models(Settings()), _originals(), random.Random(0)
     files, variants = scan.files(), [list(_variants(image)) for image in scan.images]
     tags, outcomes, analyses, written = sorted(scan.images[0].keys()), Counter(), {}, set()
@@ -106,12 +106,10 @@ def run_mutations(count):
         if isinstance(reading.exam, Refusal):
             return steps.analyse(reading, models, Report())
         cine = reading.exam.short_axis
-        scale = round(float(np.log10(np.abs(cine.pixels).max() + 1)))
+        arrays = cine.pixels, cine.slice_positions_mm, cine.phase_times_ms, cine.orientation
         key = (
-            cine.pixels.shape,
-            np.round(cine.spacing_mm, 1).tobytes(),
-            scale,
-            cine.phase_times_ms is None,
+            cine.spacing_mm,
+            *(None if a is None else sha256(a.tobytes()).digest() for a in arrays),
         )
         if key not in analyses:
             analyses[key] = steps.analyse(reading, models, Report())
@@ -137,7 +135,7 @@ def run_mutations(count):
             outcomes[result.refusal.code if result.refusal else "analysed"] += 1
             for index in changes:
                 paths[index].write_bytes(files[index])
-    return outcomes
+    return {"outcomes": outcomes, "pixel_sets": len({key[1] for key in analyses})}
 
 
 def _what_is_written(exam):

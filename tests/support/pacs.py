@@ -1,15 +1,20 @@
-"""A receiver on loopback that can misbehave."""
+"""A receiver on loopback that can misbehave, and a sender."""
 
 import io
 import threading
 
 import pydicom
 from pydicom import uid
-from pynetdicom import AE, evt
+from pynetdicom import AE, build_context, evt
 
+from db.queue import studies
+from dicom_io.network.receive import Acceptor, Listener
+from dicom_io.network.send import Peer, connect
 from dicom_io.network.sockets import configure_socket
 from tests.support.servers import LOOPBACK
 from worker.cli.demo import free_port
+from worker.ingest.folders import files_under
+from worker.ingest.intake import Intake
 
 RESULT_CLASSES = (
     uid.SegmentationStorage,
@@ -69,3 +74,22 @@ class Pacs:
     @property
     def segs(self):
         return self.of_class(uid.SegmentationStorage)
+
+
+def through_listener(bench, folder):
+    """The files as the store holds them, after a C-STORE of each in its own syntax."""
+    listener = Listener(
+        Acceptor(host=LOOPBACK, port=0, ae_title="CINEBEAT"), Intake(bench.site).take
+    )
+    files = files_under(folder)
+    metas = map(pydicom.filereader.read_file_meta_info, files)
+    kinds = {(meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID) for meta in metas}
+    peer = Peer(ae_title="CINEBEAT", host=LOOPBACK, port=listener.port, calling_ae_title="SCANNER")
+    try:
+        with connect(peer, [build_context(*kind) for kind in kinds]) as connection:
+            for file in files:
+                connection.store(file)
+    finally:
+        listener.stop()
+    with bench.read() as session:
+        return [bench.site.store.path(sha256) for sha256 in studies.instance_hashes(session, 1)]

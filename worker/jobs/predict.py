@@ -42,6 +42,11 @@ def predict(
         return
     report, models = site.settings.report, models_of(recipe.model)
     reading = recipe.read(site.store)
+    correction = recipe.correction(reading, site.store)
+    analyse = partial(steps.analyse, reading, models, report, correction)
+    # Of several stacks, only the images tell which one is the input.
+    analysis = analyse() if reading.choices else None
+    reading = steps.measured(reading, analysis) if analysis else reading
     evidence = predictions.Evidence(
         read=input_of(reading),
         inputs=_inputs(reading, recipe),
@@ -64,9 +69,8 @@ def predict(
         replaces=replaces,
         corrected=job.kind is JobKind.CORRECT,
     )
-    analysis = steps.analyse(reading, models, report, recipe.correction(reading, site.store))
     target = steps.Target(folder=folder, edition=edition, overlays=True)
-    result, objects = steps.write(reading, analysis, models, report, target)
+    result, objects = steps.write(reading, analysis or analyse(), models, report, target)
     files = JobFiles(folder, objects)
     files.announce(site, lease)
     evidence = replace(evidence, refusal_code=result.refusal.code if result.refusal else None)

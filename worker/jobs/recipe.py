@@ -45,7 +45,8 @@ class Recipe:
         if self.body and isinstance(exam, Exam):
             subject = replace(exam.subject, **self.body)  # type: ignore[arg-type]
             exam = replace(exam, subject=subject)
-        return replace(reading, exam=exam, timings_s={**watch.seconds, **reading.timings_s})
+        reading = replace(reading, exam=exam, timings_s={**watch.seconds, **reading.timings_s})
+        return steps.measured(reading, self.base) if self.base else reading
 
     def correction(self, reading: Reading, store: Store) -> Correction | None:
         if not (self.changes and self.base and self.base_overlays):

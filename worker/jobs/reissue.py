@@ -21,6 +21,7 @@ from dicom_io.writing.images import write_summary
 from dicom_io.writing.report import write_notice
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import Refusal
+from worker import steps
 from worker.jobs.files import JobFiles, as_written
 from worker.jobs.recipe import overlays_hash, recipe_of
 from worker.report.objects import SUMMARY, write_reports
@@ -62,10 +63,11 @@ def reissue(site: Site, lease: jobs.Lease, folder: Path) -> None:
         corrected=prediction.corrects is not None,
     )
     if review and review.accepted and overlays:
-        exam = recipe.read(site.store).exam
+        result = from_json(document.result)
+        exam = steps.measured(recipe.read(site.store), result).exam
         if not isinstance(exam, DicomExam):
             raise FileNotFoundError("the images of the accepted result no longer make a cine")
-        analysis = Overlays(site.store.intact_path(overlays)).analysis(from_json(document.result))
+        analysis = Overlays(site.store.intact_path(overlays)).analysis(result)
         images = [as_written(output) for output in outputs if output.kind in ("seg", "map")]
         report = Report(**document.settings)
         objects = write_reports(exam, analysis, images, report, edition, folder, Stopwatch())

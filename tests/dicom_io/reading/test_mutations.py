@@ -13,7 +13,8 @@ def test_2000_mutations_give_only_results_and_refusals():
         check=False,
     )
     assert done.returncode == 0, done.stderr[-3000:]
-    outcomes = json.loads(done.stdout)
+    outcomes, pixel_sets = json.loads(done.stdout).values()
+    assert pixel_sets > 100
     assert sum(outcomes.values()) == 2000
     assert outcomes["analysed"] > 200
     assert outcomes["unreadable_image"] > 200

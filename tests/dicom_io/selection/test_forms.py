@@ -1,24 +1,18 @@
 """Every accepted form gives the clean study's cine, from a folder and through the listener."""
 
 import numpy as np
-import pydicom
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom.fileset import FileSet
-from pynetdicom import build_context
 
-from db.queue import studies
 from dicom_io.exam import read_exam
-from dicom_io.network.receive import Acceptor, Listener
-from dicom_io.network.send import Peer, connect
 from dicom_io.selection.fingerprint import of_exam
 from pipeline.analyse import analyse
 from tests.support import forms
-from tests.support.servers import LOOPBACK
+from tests.support.pacs import through_listener
 from tests.support.studies import Scan, assemble
 from worker.ingest.folders import files_under
-from worker.ingest.intake import Intake
 
 
 @pytest.fixture(scope="module", params=["phantom", "real"])
@@ -32,25 +26,6 @@ def clean(request, phantom_scan, tmp_path_factory):
 @pytest.fixture(scope="module")
 def clean_values(clean, models):
     return analyse(clean[1], models).result.values
-
-
-def through_listener(bench, folder):
-    """The files as the store holds them, after a C-STORE of each in its own syntax."""
-    listener = Listener(
-        Acceptor(host=LOOPBACK, port=0, ae_title="CINEBEAT"), Intake(bench.site).take
-    )
-    files = files_under(folder)
-    metas = map(pydicom.filereader.read_file_meta_info, files)
-    kinds = {(meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID) for meta in metas}
-    peer = Peer(ae_title="CINEBEAT", host=LOOPBACK, port=listener.port, calling_ae_title="SCANNER")
-    try:
-        with connect(peer, [build_context(*kind) for kind in kinds]) as connection:
-            for file in files:
-                connection.store(file)
-    finally:
-        listener.stop()
-    with bench.read() as session:
-        return [bench.site.store.path(sha256) for sha256 in studies.instance_hashes(session, 1)]
 
 
 def assert_same(cine, expected):

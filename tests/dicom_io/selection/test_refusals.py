@@ -7,6 +7,7 @@ from pydicom import uid
 from dicom_io.reading import files
 from pipeline.types import Refusal, check_size
 from tests.support import forms
+from tests.support.acquisitions import another
 from tests.support.studies import Scan, assemble, encoded
 
 
@@ -63,6 +64,10 @@ def basal_object_cut_before_its_header(scan):
 
 def other_pixels_under_one_uid(scan):
     scan.extra += forms.inverted(forms.duplicate(scan, slice(4, 5))).images[:1]
+
+
+def unmarked_echoes(scan):
+    scan.extra += forms.inverted(Scan([list(map(another, scan.images))])).images
 
 
 def hole_with_a_stress_cine_to_hand(scan):
@@ -126,6 +131,7 @@ CASES = {
         "mixed_studies",
     ),
     "other pixels": (other_pixels_under_one_uid, "conflicting_images"),
+    "two unmarked echoes": (unmarked_echoes, "ambiguous_phases"),
     "middle of a beat": (middle_of_a_beat_of_unknown_length, "partial_cycle"),
     "empty files": (basal_files_left_empty, "unreadable_image"),
     "two sexes": (two_people_with_one_name, "mixed_studies"),
