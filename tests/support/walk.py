@@ -192,7 +192,9 @@ class Walk:
         self.bench.dispatcher.patrol()
 
     def expire(self):
+        """What arrives next has no stack to join."""
         self.bench.expire()
+        self.pick([self.stray, self.part_of_a_slice])()
 
     def decide(self):
         options = self.open_results()
