@@ -86,7 +86,9 @@ def candidates(stacks: list[Stack]) -> list[Stack]:
     best, *others = sorted(possible, key=rank)
     ranked = {frozenset(best.loops): best}
     for stack in others:
-        if not stack.fault and (stack.same_view(view) or stack.obliquity <= USUAL_OBLIQUITY):
+        plausible = stack.same_view(view) or stack.obliquity <= USUAL_OBLIQUITY
+        named = stack.protocol.called_special > best.protocol.called_special
+        if plausible and not (stack.fault or named or stack.faster_than(best)):
             ranked.setdefault(frozenset(stack.loops), stack)
     return list(ranked.values())
 

@@ -154,3 +154,9 @@ def test_a_refusal_names_every_stack_that_was_tried(scan, run, tmp_path):
     assert result.status == "refused"
     assert ["series 1" in flag.message for flag in result.flags] == [True, False]
     assert ["tried" in note.reason for note in result.series] == [True, True]
+
+
+def test_a_faster_stack_is_no_second_choice_though_it_came_first(scan, tmp_path):
+    scan.extra += forms.faster(forms.duplicate(scan, slice(2, 8))).as_series(1).images
+    reading = steps.read(scan.as_series(2).write(tmp_path))
+    assert ([note.used for note in reading.series], reading.choices) == ([False, True], None)
