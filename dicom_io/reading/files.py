@@ -1,6 +1,8 @@
 """Opens one file without decoding its pixels, and says whose it is."""
 
 import hashlib
+import io
+import os
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +36,17 @@ def looks_like_dicom(path: Path) -> bool:
     return start[PREAMBLE:] == b"DICM" or start[:2] in BARE_STARTS
 
 
+class _BoundedFile(io.BufferedReader):
+    """A damaged length would otherwise allocate up to 4 GiB for a read that must come up short."""
+
+    def __init__(self, path: Path | str, mode: str = "rb") -> None:
+        super().__init__(io.FileIO(str(path), mode))
+        self._size = os.fstat(self.fileno()).st_size
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(size and min(size, self._size))
+
+
 def _check_inflation(file: BinaryIO) -> None:
     """pydicom inflates a whole file at once, however large it becomes."""
     read_preamble(file, force=True)
@@ -50,7 +63,7 @@ def _check_inflation(file: BinaryIO) -> None:
 @tolerant()
 def read_start(path: Path) -> Header:
     """Enough of a file to say whose it is: all of it, if its elements are out of order."""
-    with path.open("rb") as file:
+    with _BoundedFile(path) as file:
         _check_inflation(file)
         start = read_partial(file, lambda tag, *_: int(tag) > STUDY_UID_TAG, force=True)
     return Header(start if STUDY_UID_TAG in start else open_dataset(path))
@@ -59,9 +72,10 @@ def read_start(path: Path) -> Header:
 @tolerant()
 def open_dataset(path: Path) -> Dataset:
     """Large values stay on disk until they are used."""
-    with path.open("rb") as file:
+    with _BoundedFile(path) as file:
         _check_inflation(file)
         dataset = pydicom.dcmread(file, defer_size=DEFER_BYTES, force=True)
+    dataset.fileobj_type = _BoundedFile  # for the deferred values
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         syntax = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
