@@ -14,7 +14,7 @@ def test_2000_mutations_give_only_results_and_refusals():
     )
     assert done.returncode == 0, done.stderr[-3000:]
     outcomes, pixel_sets = json.loads(done.stdout).values()
-    assert pixel_sets > 50
+    assert pixel_sets > 100
     assert sum(outcomes.values()) == 2000
     assert outcomes["analysed"] > 200
     assert outcomes["unreadable_image"] > 200
