@@ -144,11 +144,23 @@ def _awaits_resending(session: Session, study: Study) -> bool:
     return study.generation == study.queued_generation and bool(session.scalar(select(either)))
 
 
+def _is_displaced(session: Session, instance: Instance) -> bool:
+    """Whether another copy has come since, as after a rename. The copy that came last counts."""
+    later = exists().where(
+        Instance.study_id == instance.study_id,
+        Instance.sop_uid == instance.sop_uid,
+        Instance.generation > instance.generation,
+        Instance.deleted_at.is_(None),
+    )
+    return bool(instance.sop_uid and session.scalar(select(later)))
+
+
 def _add(session: Session, study: Study, arrival: Arrival, request: Analyse) -> None:
     study.last_arrival = now(session)
     same = Instance.study_id == study.id, Instance.sha256 == arrival.sha256
     instance = session.scalar(select(Instance).where(*same))
-    if instance and instance.deleted_at is None:
+    kept = instance and instance.deleted_at is None
+    if instance and kept and not (request == LIVE and _is_displaced(session, instance)):
         if request == LIVE:
             instance.received_at = study.last_arrival
         if _asks_more(request, analysis_request(study.request)) or (

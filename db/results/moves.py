@@ -76,18 +76,27 @@ def _images(
     return _Images(claim=claim, uids=frozenset(latest), slices=frozenset(slices), whole=whole)
 
 
+def _slices_ever(session: Session, study_id: int) -> list[str]:
+    query = select(Document.slices).join(Prediction).where(Prediction.study_id == study_id)
+    return [digest for slices in session.scalars(query) for digest in slices or ()]
+
+
 def _open_with(
     session: Session, study_ids: list[int], images: _Images
 ) -> list[tuple[Prediction, _Images]]:
-    """These studies' current and proposed predictions of the same images."""
+    """These studies' current and proposed predictions of the same images.
+
+    A refusal stands for the results before it, which the PACS may hold.
+    """
     query = select(Prediction, Document.inputs, Document.slices).join(Document)
     query = query.join(Job, Job.id == Prediction.id).where(
         Prediction.study_id.in_(study_ids), Job.status != JobStatus.SUPERSEDED
     )
     found = []
-    for row, inputs, slices in session.execute(query.order_by(Prediction.id)).all():
+    for row, inputs, decoded in session.execute(query.order_by(Prediction.id)).all():
+        slices = decoded or (_slices_ever(session, row.study_id) if row.refusal_code else ())
         whole = bool(slices) or not row.refusal_code
-        theirs = _images(session, row.study_id, inputs, slices or (), whole=whole)
+        theirs = _images(session, row.study_id, inputs, slices, whole=whole)
         if theirs and images.same_as(theirs):
             found.append((row, theirs))
     return found

@@ -203,7 +203,7 @@ def _measured(history: History, fact: Measured) -> Verdict:
         return Verdict(Place.UNCHANGED if known else Place.SUPERSEDED)
     has_human_work = history.decision or history.correcting or (old and old.corrected)
     if old and has_human_work and not request.replace_reviewed:
-        return _beside(history, old, fact)
+        return _beside(history, fact)
     delivers = request.deliver and not new.moved and (new.refusal_code or not history.hold)
     if old and _repeats(old, fact):
         if delivers and _is_owed(history, old, request):
@@ -247,16 +247,21 @@ def _is_owed(history: History, old: Revision, request: Analyse) -> bool:
     return not (answered and isinstance(request, Live))
 
 
-def _beside(history: History, old: Revision, fact: Measured) -> Verdict:
-    """What the machine may do in a study that a person has worked on: nothing that is sent."""
+def _beside(history: History, fact: Measured) -> Verdict:
+    """What the machine may do in a study that a person has worked on: nothing that is sent.
+
+    A proposal that nobody has touched follows the input, so it never offers what the PACS has
+    since corrected.
+    """
     new, proposed = fact.new, history.proposed
+    outdated = bool(proposed and proposed.untouched and not _same_input(proposed, new))
+    standing = [other for other in history.open if not (outdated and other == proposed)]
     same = [other for other in history.revisions if other.fingerprint == new.fingerprint]
-    if not any(other in history.open or not other.untouched for other in same):
+    if not any(other in standing or not other.untouched for other in same):
         place = Place.SUPERSEDED if fact.overtaken else Place.PROPOSED
         return Verdict(place, retires_proposed=not fact.overtaken)
     known = isinstance(fact.request, Live) or any(other.method == new.method for other in same)
-    passed = bool(proposed and proposed.refusal_code and proposed not in same and old in same)
-    return Verdict(Place.UNCHANGED if known else Place.SUPERSEDED, retires_proposed=passed)
+    return Verdict(Place.UNCHANGED if known else Place.SUPERSEDED, retires_proposed=outdated)
 
 
 def _corrected(history: History, fact: Corrected) -> Verdict:

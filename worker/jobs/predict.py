@@ -8,7 +8,7 @@ from pathlib import Path
 from db.queue import jobs, outbox
 from db.queue.requests import LIVE, request_of
 from db.results import predictions
-from db.results.standing import Method, Place
+from db.results.standing import NO_CINE, Method, Place
 from db.states import JobKind
 from db.tables import Job, Study
 from dicom_io.exam import Reading
@@ -81,10 +81,15 @@ def predict(
 
 
 def _inputs(reading: Reading, recipe: Recipe) -> list[str]:
-    """The cines, from which it can be replayed. A file that cannot be parsed may be any file."""
-    if isinstance(reading.exam, Refusal) and reading.exam.code == "unreadable_image":
-        return recipe.inputs
+    """The cines, from which it can be replayed.
+
+    A file that cannot be parsed may be any file, and a study that is refused as a whole, such as
+    a mixed one, names no cines. Such refusals rest on every file.
+    """
     used = {path.name for path in reading.used_paths}
+    code = reading.exam.code if isinstance(reading.exam, Refusal) else None
+    if code == "unreadable_image" or not (used or code == NO_CINE):
+        return recipe.inputs
     return [sha256 for sha256 in recipe.inputs if sha256 in used]
 
 

@@ -9,9 +9,9 @@ from sqlalchemy import select
 
 from db.queue import jobs, outbox
 from db.queue.requests import ReportDecision, ReportRefusal, request_of
-from db.queue.studies import storable
+from db.queue.studies import identity_of, storable
 from db.results import reports
-from db.tables import Document, Job, Output, Prediction, Review
+from db.tables import Document, Job, Output, Prediction, Review, Study
 from dicom_io.reading.files import is_own
 from dicom_io.reading.frames import SourceFile, read_instance
 from dicom_io.reading.header import DAMAGED, raise_if_failure
@@ -54,6 +54,7 @@ def reissue(site: Site, lease: jobs.Lease, folder: Path) -> None:
         own_first = Output.prediction_id != prediction.id, Output.id.desc()
         own_reports = session.scalars(earlier.where(Output.kind == "sr").order_by(*own_first)).all()
         overlays = overlays_hash(session, prediction.id)
+        identity = document.identity or identity_of(session.get_one(Study, job.study_id))
     edition = editions.Edition(
         software=prediction.software,
         model=prediction.model,
@@ -74,7 +75,7 @@ def reissue(site: Site, lease: jobs.Lease, folder: Path) -> None:
     else:
         hashes = [*reversed(document.inputs), *own_reports]
         why = WITHDRAWN if review else Refusal(**document.result["refusal"])
-        objects = _without_numbers(_source(site, hashes, document.identity), why, edition, folder)
+        objects = _without_numbers(_source(site, hashes, identity), why, edition, folder)
     files = JobFiles(folder, objects)
     files.announce(site, lease)
     with site.database.write() as session:
@@ -96,7 +97,7 @@ def _signed(review: Review, organisation: str) -> editions.Signature:
     )
 
 
-def _source(site: Site, hashes: list[str], identity: Mapping[str, str] | None) -> SourceFile | None:
+def _source(site: Site, hashes: list[str], identity: Mapping[str, str]) -> SourceFile | None:
     """The first of these files that is whole, and is a report or names the patient as given."""
     for sha256 in (sha256 for sha256 in hashes if not site.store.problem(sha256)):
         try:
@@ -104,7 +105,7 @@ def _source(site: Site, hashes: list[str], identity: Mapping[str, str] | None) -
         except DAMAGED as error:
             raise_if_failure(error)
             continue
-        if is_own(source.header) or identity in (None, storable(vars(source.identity))):
+        if is_own(source.header) or identity == storable(vars(source.identity)):
             return source
     return None
 

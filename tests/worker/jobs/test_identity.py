@@ -3,10 +3,14 @@
 import re
 
 import pytest
+from pydicom.uid import generate_uid
 
 from db.database import Conflict
 from db.results import reports
+from db.states import Attention
+from db.tables import Job
 from tests.support.stand_ins import capture, localiser, said
+from worker.jobs.recipe import recipe_of
 
 
 def heading(page):
@@ -135,3 +139,70 @@ def test_a_result_can_be_withdrawn_after_its_images_have_expired(bench, tiny, pa
     bench.decide(1, accepted=False)
     bench.process([])
     assert held(pacs)[-1] == ("SYNTHETIC", "withdrawn")
+
+
+def test_the_first_files_again_rename_the_patient_back(any_bench, tiny, pacs):
+    first = tiny.update(PatientName="RIGHT").files()
+    for files in (first, tiny.update(PatientName="WRONG").files(), first, first):
+        row = any_bench.process(files)
+    assert row["patient_name"] == "RIGHT"
+    assert [report.PatientName for report in pacs.reports] == ["RIGHT", "WRONG", "RIGHT"]
+    assert any_bench.problems() == []
+
+
+def test_the_first_files_again_mend_a_mixed_study(bench, tiny, pacs):
+    bench.process(tiny.files())
+    bench.process(tiny.copy(slice(1)).update(PatientName="OTHER").files())
+    assert bench.process(tiny.files())["status"] == "analysed"
+    assert {str(dataset.PatientName) for dataset in pacs.received} == {"SYNTHETIC^PHANTOM"}
+
+
+def test_a_proposal_follows_the_details_that_the_pacs_sent_last(bench, tiny, pacs):
+    first = tiny.update(PatientBirthDate="19600101").files()
+    bench.process(first)
+    bench.decide(1)
+    for name in ("JNOES", "JONES"):
+        bench.process(tiny.update(PatientName=name, PatientBirthDate="19751231").files())
+    proposed = "SELECT identity FROM documents JOIN jobs ON id = prediction_id WHERE status = "
+    ((identity,),) = bench.sql(proposed + "'proposed'")
+    assert "JONES" in identity
+    bench.process(first)
+    assert [(row["id"], row["status"]) for row in bench.worklist()] == [(1, "analysed")]
+    assert [said(report) for report in pacs.reports] == ["not reviewed", "reviewed"]
+    assert bench.problems() == []
+
+
+@pytest.mark.parametrize("new_uids", [False, True])
+def test_images_move_from_a_study_that_stands_refused_as_mixed(new_uids, bench, tiny, pacs):
+    bench.process(tiny.update(PatientID="WRONG").files())
+    mixed = bench.process(tiny.copy(slice(1)).update(PatientName="OTHER").files())
+    for image in tiny.images if new_uids else ():
+        image.SOPInstanceUID = generate_uid()
+    bench.process(tiny.update(PatientID="RIGHT").files())
+    first = bench.worklist()[0]
+    assert (first["id"], first["attention"]) == (mixed["id"], Attention.MISFILED)
+    bench.decide(mixed["id"], accepted=False)
+    bench.process([])
+    assert held(pacs)[1:] == [("RIGHT", "not reviewed"), ("WRONG", "withdrawn")]
+    assert "OTHER" not in {str(dataset.PatientName) for dataset in pacs.received}
+
+
+def test_mixing_a_study_that_has_moved_does_not_hide_the_move(bench, tiny, pacs):
+    wrong = tiny.copy().update(PatientID="WRONG")
+    bench.process(wrong.files())
+    bench.process(tiny.update(PatientID="RIGHT").files())
+    for files in (wrong.copy(slice(4)).update(PatientName="OTHER").files(), localiser(wrong)):
+        bench.process(files)
+        first = bench.worklist()[0]
+        assert (first["refusal_code"], first["attention"]) == ("mixed_studies", Attention.MISFILED)
+
+
+def test_a_mixed_study_is_reported_as_its_page_names_it_and_can_be_replayed(bench, tiny, pacs):
+    row = bench.process(tiny.files() + tiny.copy(slice(1)).update(PatientName="OTHER").files())
+    bench.wait(minutes=60)
+    bench.dispatcher.patrol()
+    bench.process([])
+    assert [str(report.PatientName) for report in pacs.reports] == [row["patient_name"]]
+    with bench.read() as session:
+        recipe = recipe_of(session, session.get_one(Job, row["id"]))
+    assert recipe.read(bench.site.store).exam.code == "mixed_studies"
