@@ -35,16 +35,27 @@ def _show(listed: list["Candidate"]) -> None:
     print_table(["Study", *COLUMNS.values(), "Note"], rows)
 
 
-def _choose(listed: list["Candidate"], numbers: list[int] | None, yes: bool) -> list["Candidate"]:
-    """Each chosen study takes its misfiled copies with it."""
+def _doubt(listed: list["Candidate"], issuer: str | None) -> str | None:
+    """Why the list may hold someone other than the patient who is meant."""
     from db.results.erasure import are_one_person
 
+    own = [candidate.identity for candidate in listed if not candidate.copy_of]
+    if not are_one_person(own):
+        return "These studies differ in issuer, birth date or name, so may be several people's."
+    if own and issuer and not any(identity["issuer"] == issuer for identity in own):
+        return f"None of these studies names the issuer {issuer}, so they may be someone else's."
+    return None
+
+
+def _choose(
+    listed: list["Candidate"], issuer: str | None, numbers: list[int] | None, yes: bool
+) -> list["Candidate"]:
+    """Each chosen study takes its misfiled copies with it."""
     if not numbers:
-        if are_one_person(c.identity for c in listed if not c.copy_of):
+        if (problem := _doubt(listed, issuer)) is None:
             return listed
-        problem = "These studies differ in issuer, birth date or name, so may be several people's."
         if yes:
-            raise Failure(f"{problem} Name those to erase with --study, or the --issuer.")
+            raise Failure(f"{problem} Name those to erase with --study.")
         typed = typer.prompt(f"{problem} Which are to be erased? Their numbers")
         numbers = [int(word) if word.isdecimal() else 0 for word in typed.replace(",", " ").split()]
     if not numbers or set(numbers) - {candidate.study_id for candidate in listed}:
@@ -54,6 +65,7 @@ def _choose(listed: list["Candidate"], numbers: list[int] | None, yes: bool) -> 
 
 def _only_in_files(site: "Site", patient_id: str, issuer: str | None) -> list["Identity"]:
     """A database that was restored knows nobody who came after its backup."""
+    from db.results.erasure import are_one_person
     from worker.upkeep.erasure import unowned_files
 
     named = [
@@ -66,6 +78,11 @@ def _only_in_files(site: "Site", patient_id: str, issuer: str | None) -> list["I
     people = list({tuple(identity.values()): identity for identity in named}.values())
     console.print(f"No study has that patient id, but {len(named)} files that no study owns do.")
     print_table(list(COLUMNS.values()), [[person[key] for key in COLUMNS] for person in people])
+    if not are_one_person(people):
+        raise Failure(
+            "These files may be several people's. Give the --issuer, or make studies of them with "
+            "`cinebeat import` on data_dir/set-aside, and then choose among those."
+        )
     return people
 
 
@@ -92,7 +109,7 @@ def erase(
     if listed:
         _show(listed)
     unlisted = [] if listed else _only_in_files(site, patient_id, issuer)
-    chosen = _choose(listed, numbers, yes)
+    chosen = _choose(listed, issuer, numbers, yes)
     if not even_if_unsent:
         erasure.check(site, chosen)
     if not yes:

@@ -64,6 +64,14 @@ def test_two_people_with_one_id_are_erased_apart(two_people, cli):
     assert (two_people.stored_files(), two_people.problems()) == ([], [])
 
 
+def test_a_mistyped_issuer_does_not_erase_the_studies_that_name_none(two_people, cli):
+    before = two_people.stored_files()
+    with pytest.raises(Failure, match="None of these studies names the issuer J"):
+        cli(two_people, "erase", "P1", "--issuer", "J", "--yes")
+    assert two_people.stored_files() == before
+    assert "Erased study 2" in cli(two_people, "erase", "P1", "--issuer", "J", typed="2\ny\n")
+
+
 def test_the_copy_under_a_wrong_id_goes_too_once_it_is_withdrawn(any_bench, tiny, cli):
     for patient in ("WRONG", "RIGHT"):
         any_bench.process(tiny.update(PatientID=patient).files())
@@ -115,6 +123,16 @@ def test_erasure_reaches_what_a_restore_brought_back(swept, bench, tiny, cli, tm
         assert [path.read_bytes() for path in new.stored_files()] == stranger
         assert "Erased 1 files" in cli(new, "erase", "STRANGER", "--yes")
         assert (new.stored_files(), new.problems()) == ([], [])
+
+
+def test_the_unowned_files_of_two_people_with_one_id_are_not_erased_together(bench, tiny, cli):
+    for issuer in "AB":
+        other = tiny.copy(slice(1)).as_study(PatientID="P1", IssuerOfPatientID=issuer)
+        leave_unowned(bench, last := other.files()[:1])
+    with pytest.raises(Failure, match="several people"):
+        cli(bench, "erase", "P1", "--yes")
+    cli(bench, "erase", "P1", "--issuer", "A", "--yes")
+    assert [path.read_bytes() for path in bench.stored_files()] == last
 
 
 def test_and_what_a_failed_commit_left(bench, tiny, cli, monkeypatch):
