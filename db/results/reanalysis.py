@@ -5,6 +5,7 @@ from dataclasses import replace
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
+from db.database import Conflict
 from db.queue.requests import Batch
 from db.results.history import read_history
 from db.results.standing import NO_CINE, Measured, Method, Verdict, judge
@@ -14,6 +15,8 @@ from db.tables import Job, Prediction, Study
 
 def candidates(session: Session, job_ids: list[int] | None) -> list[int]:
     """The idle cardiac studies: of these jobs, or all."""
+    if missing := [number for number in job_ids or () if session.get(Job, number) is None]:
+        raise Conflict(f"There is no prediction {', '.join(map(str, missing))}.")
     busy = exists().where(Job.study_id == Study.id, Job.status.in_(ACTIVE))
     cardiac = Prediction.refusal_code.is_distinct_from(NO_CINE)
     query = select(Study.id).join(Prediction).where(Prediction.is_current, cardiac)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pipeline.types import LV, MAX_SLICES, Subject
 from worker.report.overlays import Overlays
 
-Index = Annotated[int, Field(ge=0)]
+Index = Annotated[int, Field(ge=0, strict=True)]
 
 
 class Strict(BaseModel):

@@ -4,10 +4,11 @@ from typing import Literal
 
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field, StrictBool, field_validator, model_validator
+from sqlalchemy import func, select
 
 from db.results import reviews
-from db.tables import Document
-from worker.jobs.changes import Changes, Strict
+from db.tables import Document, Review
+from worker.jobs.changes import Changes, Index, Strict
 from worker.report import overlays
 from worker.site import Site
 from worker.web.access import CurrentSite, Id, Reviewer
@@ -17,7 +18,7 @@ router = APIRouter(prefix="/api/predictions/{job_id}")
 
 
 class Seen(Strict):
-    seen_review: int | None = Field(
+    seen_review: Index | None = Field(
         None, description="The study's latest decision that you saw. A later one gets 409."
     )
 
@@ -32,7 +33,7 @@ class Decision(Seen):
         None, description="By default, the pattern that was signed before, or else the suggested."
     )
     comment: str = Field("", max_length=4000, description="A rejection needs one.")
-    confirm_missing_values: bool = Field(
+    confirm_missing_values: StrictBool = Field(
         False, description="Sign a result that has no values, or lacks some that the PACS has."
     )
 
@@ -66,10 +67,19 @@ def _document(site: Site, prediction_id: int) -> Document:
     return document
 
 
+def _check_seen(site: Site, body: Seen) -> None:
+    """A number past every decision would pass for having seen those that are yet to be made."""
+    with site.database.read() as session:
+        latest = session.scalar(select(func.max(Review.id))) or 0
+    if body.seen_review and body.seen_review > latest:
+        raise HTTPException(422, f"seen_review: there is no decision {body.seen_review}.")
+
+
 @router.post("/corrections")
 def correct(site: CurrentSite, login: Reviewer, job_id: Id, body: Correction) -> Queued:
     """Have a worker measure again, with these changes, as a new revision."""
     document = _document(site, job_id)
+    _check_seen(site, body)
     found, cine = stored_file(site, job_id, overlays.NAME), document.result["cine"]
     changes = body.model_dump(mode="json", exclude_defaults=True, exclude={"seen_review"})
     stored = overlays.Overlays(found[0]) if found else None
@@ -88,6 +98,7 @@ def correct(site: CurrentSite, login: Reviewer, job_id: Id, body: Correction) ->
 def decide(site: CurrentSite, login: Reviewer, job_id: Id, body: Decision) -> Recorded:
     """Accept a result, or reject and withdraw it. Rejecting a proposed revision sends nothing."""
     _document(site, job_id)
+    _check_seen(site, body)
     with site.database.write() as session:
         review = reviews.decide(session, job_id, reviewer=login.name, **body.model_dump())
     return Recorded(id=job_id, review=review)

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sqlalchemy import select
+
 from db.audit import queries
 from db.chain import IDENTITY
 from db.queue.studies import storable
 from db.results import reviews
 from db.results.history import read_history
 from db.results.standing import missing_values
+from db.tables import Prediction
 from dicom_io.reading.files import read_identity, read_start
 from worker.site import Site
 
@@ -20,6 +23,8 @@ class Standing:
     """As the prediction's objects carry it."""
     other_identities: list[Mapping[str, str]]
     proposed: bool
+    moved_result: int | None
+    """The current result of the patient to whom its images have moved."""
     unmeasured: bool
     exposed: bool
     latest_review: int | None
@@ -76,6 +81,8 @@ def standing_of(site: Site, listed: queries.Row, prediction: queries.Row) -> Sta
     with site.database.read() as session:
         history = read_history(session, study["id"])
         chosen = reviews.chosen_label(session, history)
+        moved = Prediction.study_id == prediction["moved_to"], Prediction.is_current
+        moved_result = session.scalar(select(Prediction.id).where(*moved))
     revision, identity = history.revision(prediction["id"]), _identity(site, study, prediction)
     current = next(
         each for each in predictions.values() if each["is_current"] or each is prediction
@@ -86,6 +93,7 @@ def standing_of(site: Site, listed: queries.Row, prediction: queries.Row) -> Sta
         identity=identity,
         other_identities=queries.other_identities(study, identity),
         proposed=revision == history.proposed,
+        moved_result=moved_result,
         unmeasured=history.unmeasured,
         exposed=history.exposed,
         latest_review=decisions[-1]["id"] if decisions else None,

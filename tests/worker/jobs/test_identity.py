@@ -86,6 +86,7 @@ def test_one_that_was_delivered_is_put_to_a_reviewer(bench, tiny, pacs, clients)
     assert "under the wrong patient" in client.get("/").text
     page = client.get("/results/1").text
     assert ("reject it, to withdraw it" in page, 'value="accept"' in page) == (True, False)
+    assert ('href="/results/3">another patient' in page, "Send again" in page) == (True, False)
     bench.decide(1, accepted=False)
     bench.process([])
     assert held(pacs)[1:] == [

@@ -178,6 +178,8 @@ def test_new_ranges_and_new_software_are_reasons_to_reanalyse(tmp_path, scan, cl
     with Bench(tmp_path) as bench:
         bench.process(scan.files())
         assert "0 studies" in cli(bench, "reanalyze", 1)
+        with pytest.raises(Conflict, match="no prediction 99"):
+            cli(bench, "reanalyze", 1, 99)
     with Bench(tmp_path, report={"ranges": [limits]}) as bench:
         assert "1 studies" in cli(bench, "reanalyze", report={"ranges": [limits]})
         assert "This test" in str(bench.result(bench.process([])["id"]))
