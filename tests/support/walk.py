@@ -6,7 +6,7 @@ The checks use what people did and what the PACS got, never `db.results.standing
 import random
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 from itertools import count
@@ -35,7 +35,7 @@ PHASES = stand_ins.TINY.phases
 WEIGHTS = {
     "send": 3, "rename": 1, "weigh": 3, "part_of_a_slice": 1, "stray": 1, "deliver": 5, "outage": 1,
     "decide": 9, "correct": 3, "reanalyse": 3, "resend": 1, "expire": 1, "erase": 1, "wait": 1,
-    "crash": 1, "restart": 1, "settle": 2,
+    "crash": 1, "restart": 1, "settle": 2, "revert": 2,
 }  # fmt: skip
 KEEPS_UP = 0.6
 """How often the worker runs a job before the next event."""
@@ -50,6 +50,8 @@ class Sent:
     weight: str = "70.00000"
     slices: int = 5
     ragged: bool = False
+    earlier: list[tuple[str, str]] = field(default_factory=list)
+    """Each name and weight that it was sent with."""
 
 
 @dataclass
@@ -137,7 +139,8 @@ class Walk:
         sent = self.sent.setdefault(patient, Sent(self.new_name()))
         sent.slices = max(sent.slices, self.random.choice([5, 5, 6]))
         sent.ragged &= sent.slices < 6
-        self.note(patient, sent)
+        sent.earlier.append((sent.name, sent.weight))
+        self.note(patient, sent.name, sent.weight, sent.slices)
         self.bench.receive(self.filed(patient, self.files[: sent.slices * PHASES]))
         self.owner = None if sent.ragged else patient
 
@@ -149,6 +152,12 @@ class Walk:
     def weigh(self):
         patient = self.pick(self.sent)
         self.sent[patient].weight = f"71.{next(self.names):05}"
+        self.send(patient)
+
+    def revert(self):
+        patient = self.pick(self.sent)
+        sent = self.sent[patient]
+        sent.name, sent.weight = self.pick(sent.earlier)
         self.send(patient)
 
     def part_of_a_slice(self):
@@ -347,3 +356,5 @@ class Walk:
         elif not (known.decision or result.corrects or result.refusal_code or held_back):
             slices = self.bench.result(result.id)["cine"]["slices"]
             assert (report.NumberOfSlices, report.PatientName) == (slices, study.patient_name)
+            if (study.patient_id, study.issuer) == self.owner:
+                assert report.PatientName == self.sent[self.owner].name, "a rename was missed"
