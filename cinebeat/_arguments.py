@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from pipeline.types import Cine, Exam
 
+SHORTEST_SPAN_MS = 20
+RATE_RANGE_BPM = (20, 250)
+
 
 def positive(name: str, value: float | None) -> float | None:
     if value is None:
@@ -60,6 +63,8 @@ def cine_of_array(
         times = _numbers("phase_times_ms", phase_times_ms, len(pixels), "one for each phase")
         if (np.diff(times) <= 0).any():
             raise ValueError(f"phase_times_ms must increase, not {phase_times_ms!r}.")
+        if np.ptp(times) < SHORTEST_SPAN_MS:
+            raise ValueError(f"phase_times_ms span {np.ptp(times):g}. Give them in milliseconds.")
     return Cine(
         pixels=pixels,
         spacing_mm=(row_mm, column_mm),
@@ -84,4 +89,12 @@ def with_subject(
             f"{subject.height_cm:g} cm with {subject.weight_kg:g} kg is not plausible. "
             "Give height_cm in centimetres and weight_kg in kilograms."
         )
-    return replace(exam, subject=subject)
+    if not heart_rate_bpm:
+        return replace(exam, subject=subject)
+    slowest, fastest = RATE_RANGE_BPM
+    if not slowest <= heart_rate_bpm <= fastest:
+        raise ValueError(
+            f"heart_rate_bpm must be from {slowest} to {fastest}, not {heart_rate_bpm:g}."
+        )
+    cine = replace(exam.short_axis, cycle_ms=exam.short_axis.cycle_ms or 60_000 / heart_rate_bpm)
+    return replace(exam, subject=subject, short_axis=cine)

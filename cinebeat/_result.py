@@ -54,6 +54,11 @@ class CineResult:
         return dict(self.document.values)
 
     @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """By name: the 90% interval of each volume, EF and mass, against ACDC's readers."""
+        return dict(self.document.intervals)
+
+    @property
     def curves(self) -> dict[str, NDArray[np.float64]]:
         """By name, such as `lv_volume_ml`. The last axis is the phase."""
         return _arrays(self.document.curves)

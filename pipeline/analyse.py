@@ -25,7 +25,7 @@ def analyse(exam: Exam, models: Models, ranges: Iterable[ReferenceRange] = ()) -
     checks.check_cine(exam.short_axis)
     heart = outline(exam.short_axis, models, stopwatch)
     with stopwatch.stage("quality"):
-        checks.check_heart(heart)
+        checks.check_heart(heart, models.calibration)
     return measure(heart, exam, models, ranges, stopwatch)
 
 

@@ -7,14 +7,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from pipeline.function import PARTS
 from pipeline.geometry.heart import Heart, reversed_stack
-from pipeline.geometry.labels import frame_labels
+from pipeline.geometry.labels import Labels, areas, frame_labels
+from pipeline.geometry.valve import SIDES
+from pipeline.geometry.wall import Floats
 from pipeline.interpret.findings import ReferenceRange
 from pipeline.measure import measure
 from pipeline.networks.models import Models
+from pipeline.short_axis.chambers import CUT_DECIMALS
 from pipeline.short_axis.outline import upload
 from pipeline.stopwatch import Stopwatch
-from pipeline.types import LV, Analysis, Exam, Flag, Refusal
+from pipeline.types import LV, RV, Analysed, Analysis, Exam, Flag, Refusal
 
 UNCORRECTED = Flag(
     "uncorrected_phases",
@@ -50,18 +54,54 @@ def correct(
     edited = bool(correction.images) or UNCORRECTED in base.flags
     if edited:
         exam = replace(exam, flags=(*exam.flags, UNCORRECTED))
-    if not base.cine.base_first:
-        cine, labels = reversed_stack(cine), labels[:, ::-1]
+    moved = phases != [base.cine.ed_phase, base.cine.es_phase]
+    order = slice(None, None, 1 if base.cine.base_first else -1)
+    cine = cine if base.cine.base_first else reversed_stack(cine)
     heart = Heart(
         cine=cine,
         pixels=upload(cine, models.device),
-        labels=labels,
+        labels=labels[:, order],
         base_first=base.cine.base_first,
         ed_phase=correction.ed_phase,
         es_phase=correction.es_phase,
+        rv_phases=_rv_phases(correction, labels),
+        closed=base.cine.closed,
+        cut_ml=_remaining_cuts(base, correction.base.labels[:, order], labels[:, order]),
         view=frame_labels(labels[phases], cine.spacing_mm, models.framing),
         clockwise=base.cine.clockwise,
         # Entering a height must not release values that a check on the contours withheld.
-        corrected=edited or phases != [base.cine.ed_phase, base.cine.es_phase],
+        corrected=edited or moved,
     )
-    return measure(heart, exam, models, ranges, Stopwatch())
+    return measure(heart, exam, models, ranges, Stopwatch(), corrects=base)
+
+
+def _remaining_cuts(result: Analysed, before: Labels, after: Labels) -> dict[int, Floats]:
+    """A plane goes on cutting the same share of a first slice that is redrawn.
+
+    Where a person has added or dropped that slice, they have placed the base, and nothing is cut.
+    """
+    cuts_ml = {}
+    for side, base in result.bases.items():
+        first, now_first = (
+            (areas(each, SIDES[side][-1]) > 0).argmax(1) for each in (before, after)
+        )
+        for code in (code for code in SIDES[side] if PARTS[code] in base.cut_ml):
+            old, new = (areas(each[np.arange(len(each)), first], code) for each in (before, after))
+            cut_ml = np.array(base.cut_ml[PARTS[code]])
+            scaled = np.where((cut_ml < 0) & (old != new), cut_ml * new / old.clip(1), cut_ml)
+            cuts_ml[code] = np.where(first == now_first, scaled.round(CUT_DECIMALS), 0)
+    return cuts_ml
+
+
+def _rv_phases(correction: Correction, labels: Labels) -> tuple[int, int]:
+    """It keeps its own ED or ES, unless a person has set that phase or redrawn the RV there."""
+    base, redrawn = correction.base, {phase for phase, _ in correction.images}
+    redrawn = {p for p in redrawn if np.any((labels[p] == RV) != (base.labels[p] == RV))}
+    chosen = correction.ed_phase, correction.es_phase
+    ed, es = (
+        new if new != old or (new in redrawn and own not in redrawn) else own
+        for own, old, new in zip(
+            base.result.extremes("rv"), base.result.extremes("lv"), chosen, strict=True
+        )
+    )
+    return ed, es

@@ -1,6 +1,6 @@
 """Everything that follows from a heart's labels, whoever drew them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,34 +8,33 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pipeline.geometry.heart import FULL_CYCLE_PHASES, Heart
+from pipeline import function
+from pipeline.geometry.heart import Heart
+from pipeline.geometry.valve import SIDES
 from pipeline.geometry.view import resample, to_source
-from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML, ventricle_values
 from pipeline.geometry.wall import Floats
-from pipeline.interpret.cascade import load_cascade
-from pipeline.interpret.features import indexed, lv_features, motion_features, rv_features
+from pipeline.interpret.features import motion_features
 from pipeline.interpret.findings import (
     ReferenceRange,
     range_findings,
     ranges_for,
     threshold_findings,
 )
-from pipeline.measurements import FEATURES, MEASUREMENTS, REGIONS, tabled
+from pipeline.interpret.pattern import suggest
+from pipeline.measurements import MEASUREMENTS, REGIONS, WITHHELD_SEGMENTS, tabled
 from pipeline.motion.saliency import ed_and_es_maps, saliency_view, wall_saliency
 from pipeline.motion.strain import segment_series, strain_peaks, strain_percent
 from pipeline.motion.tracking import track, tracked_slices
 from pipeline.networks.models import Models
 from pipeline.quality import checks
+from pipeline.quality.caveats import caveats
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import (
-    LV,
-    MYOCARDIUM,
-    RV,
     Analysed,
     Analysis,
-    Diagnosis,
     Exam,
     Flag,
+    Interval,
     Layout,
     Subject,
 )
@@ -48,6 +47,7 @@ class _Part:
     """What one stage adds to the result, unrounded. Whatever every stage leaves out is null."""
 
     values: dict[str, float] = field(default_factory=dict)
+    intervals: dict[str, Interval] = field(default_factory=dict)
     segments: dict[str, Floats] = field(default_factory=dict)
     curves: dict[str, Floats] = field(default_factory=dict)
     features: dict[str, float] = field(default_factory=dict)
@@ -57,6 +57,7 @@ class _Part:
     def __or__(self, other: "_Part") -> "_Part":
         return _Part(
             values=self.values | other.values,
+            intervals=self.intervals | other.intervals,
             segments=self.segments | other.segments,
             curves=self.curves | other.curves,
             features=self.features | other.features,
@@ -67,28 +68,48 @@ class _Part:
 
 @torch.inference_mode()
 def measure(
-    heart: Heart, exam: Exam, models: Models, ranges: Iterable[ReferenceRange], watch: Stopwatch
+    heart: Heart,
+    exam: Exam,
+    models: Models,
+    ranges: Iterable[ReferenceRange],
+    watch: Stopwatch,
+    corrects: Analysed | None = None,
 ) -> Analysis:
     subject, order = exam.subject, slice(None, None, 1 if heart.base_first else -1)
     with watch.stage("quality"):
         trusted, faults = checks.trusted_labels(heart)
     found, saliency = _Part(flags=(*exam.flags, *faults)), None
+    with watch.stage("features"):
+        sides = [side for side, codes in SIDES.items() if codes[-1] in trusted]
+        volumes = {k: v for side in sides for k, v in function.volumes(heart, side).items()}
+        intervals = function.intervals_of(heart, volumes, models.calibration, corrects)
+        bases = {side: function.base_of(heart, side, volumes, corrects) for side in SIDES}
+        found |= _Part(values=volumes, intervals=intervals)
     if trusted:
         with watch.stage("features"):
-            found |= _shape(heart, trusted, subject)
+            notes = caveats(heart, subject, models.calibration, corrects.flags if corrects else ())
+            found |= _shape(heart, sides) | _Part(flags=tuple(notes))
         with watch.stage("flow"):
             found |= _motion(heart, models)
         with watch.stage("saliency"):
             saliency = _saliency(heart)
             found |= _dispersion(heart, saliency)
-        if heart.clockwise is None:
-            found = _without_sides(found)
-    found |= _body(subject, found.values)
-    features = indexed(found.features, subject.body_surface_m2)
+        if heart.clockwise is None or exam.right_sided:
+            found = _without_sides(found, flagged=exam.right_sided)
+    found |= _body(subject, found)
     with watch.stage("cascade"):
-        diagnosis, against = _diagnose(exam, features, models)
+        reported = {key: round(value, MEASUREMENTS[key].decimals) for key, value in volumes.items()}
+        features, diagnosis, against = suggest(
+            heart, exam, reported, intervals, found.features, models
+        )
+    segments = {key: row for key, row in found.segments.items() if key not in WITHHELD_SEGMENTS}
+    redrawn = corrects is not None and heart.corrected
     result = Analysed(
-        **tabled(found.values, found.segments, features, diagnosis),
+        **tabled(found.values, segments, features, diagnosis),
+        intervals=found.intervals,
+        bases=bases,
+        segment_margins=models.calibration.segment_margins if segments and not redrawn else {},
+        withheld=WITHHELD_SEGMENTS,
         flags=(*found.flags, *against),
         cine=Layout(
             slices=heart.labels.shape[1],
@@ -98,19 +119,21 @@ def measure(
             base_first=heart.base_first,
             clockwise=heart.clockwise,
             trusted_labels=trusted,
+            closed=heart.closed,
         ),
         curves={key: _rounded(curve) for key, curve in found.curves.items()},
         provenance=models.provenance,
         timings_s=watch.stages_s,
     )
     findings = (
-        *threshold_findings(result.values),
-        *range_findings(result.values, ranges_for(ranges, subject.sex)),
+        *threshold_findings(result.values, result.intervals),
+        *range_findings(result.values, result.intervals, ranges_for(ranges, subject.sex)),
     )
     return Analysis(
         result=replace(result, findings=findings),
         labels=heart.labels[:, order],
         wall_paths=found.wall_paths,
+        withheld_segments={k: row for k, row in found.segments.items() if k not in segments},
         saliency=None if saliency is None else saliency[:, order],
     )
 
@@ -119,53 +142,12 @@ def _rounded(curve: Floats) -> tuple[Any, ...]:
     return tuple(map(_rounded, curve) if curve.ndim > 1 else (round(v, 1) for v in curve.tolist()))
 
 
-def _diagnose(
-    exam: Exam, features: Mapping[str, float], models: Models
-) -> tuple[Diagnosis, list[Flag]]:
-    against = checks.reasons_against_diagnosis(exam)
-    if against or features.keys() != FEATURES.keys():
-        return Diagnosis(), against
-    cascade = load_cascade(models.folder, indexed=exam.subject.body_surface_m2 is not None)
-    return cascade.diagnose(features)
-
-
-def _shape(heart: Heart, trusted: tuple[int, ...], subject: Subject) -> _Part:
-    ed_mm, es_mm = heart.ed_wall.segment_thickness_mm(), heart.es_wall.segment_thickness_mm()
-    found = _Part(
-        values={
-            "lv_mass_g": MYOCARDIUM_G_PER_ML * heart.volume_ml(MYOCARDIUM)[heart.ed_phase],
-            "lv_max_wall_mm": heart.ed_wall.thickest_mm(),
-        },
-        segments={"thickness_mm": ed_mm, "thickening_percent": 100 * (es_mm / ed_mm - 1)},
-        flags=tuple(_sampling_flags(heart, subject)),
+def _shape(heart: Heart, sides: list[str]) -> _Part:
+    return _Part(
+        values={k: v for side in sides for k, v in function.peak_rates(heart, side).items()},
+        curves={f"{side}_volume_ml": heart.volume_ml(SIDES[side][-1]) for side in sides},
+        segments=heart.wall_segments(),
     )
-    for side, code, features in (("lv", LV, lv_features), ("rv", RV, rv_features)):
-        if code in trusted:
-            curve = heart.volume_ml(code)
-            values = ventricle_values(
-                side,
-                curve,
-                ed_phase=heart.ed_phase,
-                es_phase=heart.es_phase,
-                heart_rate_bpm=subject.heart_rate_bpm,
-                phase_ms=None if checks.curve_jump(heart, code) else heart.phase_ms,
-            )
-            found |= _Part(
-                values=values, curves={f"{side}_volume_ml": curve}, features=features(heart)
-            )
-    return found
-
-
-def _sampling_flags(heart: Heart, subject: Subject) -> Iterable[Flag]:
-    if len(heart.labels) < FULL_CYCLE_PHASES:
-        message = (
-            f"There are only {len(heart.labels)} phases. The values hold only if they include "
-            "end-diastole and end-systole."
-        )
-        yield Flag("few_phases", message)
-    if heart.phase_ms is None or subject.heart_rate_bpm is None:
-        message = "The input has no trigger times or no heart rate, so what needs them is null."
-        yield Flag("no_timing", message)
 
 
 def _motion(heart: Heart, models: Models) -> _Part:
@@ -177,7 +159,9 @@ def _motion(heart: Heart, models: Models) -> _Part:
     radii, thickness = (series[len(slices) // 2] for series in segment_series(tracked))
     paths = (tracked.middle_mm[:, :, ::PATH_STRIDE] / heart.cine.spacing_mm).astype(np.float32)
     strains = strain_percent(tracked, heart.ed_phase)
-    peaks = strain_peaks(strains, heart.ed_phase, heart.phase_ms)
+    # Times count from ED, and cannot be counted across the gap of an open cycle.
+    timed = heart.closed or heart.ed_phase < heart.es_phase
+    peaks = strain_peaks(strains, heart.ed_phase, heart.cine.phase_ms if timed else None)
     return _Part(
         values={f"lv_{key}": peak[-1] for key, peak in peaks.items()},
         segments={key: peak[:-1] for key, peak in peaks.items()},
@@ -186,7 +170,7 @@ def _motion(heart: Heart, models: Models) -> _Part:
             "segment_thickness_mm": thickness,
             **{f"{name}_strain_percent": strain[-1] for name, strain in strains.items()},
         },
-        features=motion_features(tracked, heart.ed_phase),
+        features=motion_features(heart, tracked),
         wall_paths={heart.source_slice(index): paths[:, row] for row, index in enumerate(slices)},
     )
 
@@ -212,7 +196,7 @@ def _dispersion(heart: Heart, saliency: NDArray[np.float32]) -> _Part:
     return found
 
 
-def _without_sides(found: _Part) -> _Part:
+def _without_sides(found: _Part, *, flagged: bool) -> _Part:
     message = (
         "The input has no patient orientation and the images do not show which wall is anterior, "
         "so segmental values are null. Send the DICOM files."
@@ -221,19 +205,25 @@ def _without_sides(found: _Part) -> _Part:
         found,
         values={k: v for k, v in found.values.items() if not k.endswith(("anterior", "inferior"))},
         segments={},
-        flags=(*found.flags, Flag("no_orientation", message)),
+        flags=found.flags if flagged else (*found.flags, Flag("no_orientation", message)),
     )
 
 
-def _body(subject: Subject, values: Mapping[str, float]) -> _Part:
-    rate = {"body_heart_rate_bpm": subject.heart_rate_bpm} if subject.heart_rate_bpm else {}
-    if surface := subject.body_surface_m2:
-        per_m2 = {
-            key: values[m.indexes] / surface
-            for key, m in MEASUREMENTS.items()
-            if m.indexes and m.indexes in values
-        }
-        return _Part(values={**rate, "body_surface_m2": surface, **per_m2})
+def _body(subject: Subject, found: _Part) -> _Part:
+    """What follows from the heart rate and the body's size."""
+    values, intervals = dict(found.values), dict(found.intervals)
+    for key, (source, factor) in function.multiples(subject).items():
+        if source in values:
+            values[key] = values[source] * factor
+        if source in intervals:
+            low, high = intervals[source]
+            intervals[key] = MEASUREMENTS[key].rounded_out((low * factor, high * factor))
+    if subject.heart_rate_bpm:
+        values["body_heart_rate_bpm"] = subject.heart_rate_bpm
+    if subject.body_surface_m2:
+        return _Part(
+            values=values | {"body_surface_m2": subject.body_surface_m2}, intervals=intervals
+        )
     cause = "Height or weight is missing"
     if subject.height_cm and subject.weight_kg:
         cause = f"{subject.height_cm:g} cm with {subject.weight_kg:g} kg is not plausible"
@@ -241,4 +231,4 @@ def _body(subject: Subject, values: Mapping[str, float]) -> _Part:
         f"{cause}, so nothing is indexed, dilatation is not judged, and the cascade uses plain "
         "volumes. Enter both at the scanner."
     )
-    return _Part(values=rate, flags=(Flag("no_body_size", message),))
+    return _Part(values=values, intervals=intervals, flags=(Flag("no_body_size", message),))

@@ -1,10 +1,11 @@
 """The one definition of each reported number. The SR, JSON, SQL rows, figure and page read it."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from pipeline.types import LV, MYOCARDIUM, RV, Diagnosis
+from pipeline.types import LV, MYOCARDIUM, RV, Analysed, Diagnosis, Interval
 
 PRIVATE_SCHEME = "99CINEBEAT"
 STRUCTURE_COLOURS = {RV: (86, 180, 233), MYOCARDIUM: (0, 200, 140), LV: (240, 120, 60)}
@@ -54,6 +55,13 @@ class Measurement:
 
     def text(self, value: float | None) -> str:
         return "–" if value is None else f"{value:.{self.decimals}f}"
+
+    def rounded_out(self, interval: Interval) -> Interval:
+        low, high = (round(end * 10**self.decimals, 6) for end in interval)
+        return math.floor(low) / 10**self.decimals, math.ceil(high) / 10**self.decimals
+
+    def interval_text(self, interval: Interval | None) -> str:
+        return "" if interval is None else " to ".join(map(self.text, interval))
 
 
 def _with_index(plain: Measurement, code: Code | None = None) -> tuple[Measurement, Measurement]:
@@ -186,6 +194,13 @@ SEGMENTAL = {
     ]
 }
 
+WITHHELD_SEGMENTS = dict.fromkeys(
+    (m.key for m in _STRAIN),
+    "Strain and its timing are given for the whole wall only, because a cine shows too little "
+    "texture to place them in a segment.",
+)
+"""docs/model.md has their errors and their repeatability."""
+
 AHA_SEGMENTS = tuple(
     Code(value, "SCT", f"left ventricle {name} segment")
     for name, value in [
@@ -221,7 +236,7 @@ FEATURES = {
     "es_thickness_spread": "Spread of ES wall thickness",
     "es_rv_lv_ratio": "RV to LV volume ratio at ES",
 }
-"""Zheng 2019, Table 1, and two more. Volumes are cones, which read below the clinical ones."""
+"""Zheng 2019, Table 1, and two more."""
 VOLUME_FEATURES = ("rv_edv", "lv_esv")
 
 PATTERNS = {
@@ -234,6 +249,10 @@ PATTERNS = {
 """The only wording of the labels. None is a diagnosis, and NOR does not mean healthy."""
 
 DISCLAIMER = "Research use, not a medical device"
+INTERVAL_NOTE = (
+    "Intervals are 90% intervals against the readers of the ACDC data set. "
+    "Readers elsewhere draw differently, and a corrected value has none."
+)
 SCOPE = "The cascade knows only five conditions. Its label is a suggested pattern, not a finding."
 
 
@@ -250,6 +269,34 @@ def _describe(diagnosis: Diagnosis) -> str:
     if diagnosis.runner_up:
         return f"{text}; a close call, runner-up {PATTERNS[diagnosis.runner_up]}"
     return text
+
+
+def basis_notes(result: Analysed) -> list[str]:
+    """What a reader should know beside the volumes. Slices count from 1, and phases from 0."""
+    notes = []
+    for side, base in result.bases.items():
+        if key := base.key_slice:
+            notes.append(
+                f"{side.upper()} EF rests most on slice {key.slice + 1} at {key.moment} "
+                f"({key.chance:.0%} likely to count): "
+                f"{key.ef_with_percent}% with it, {key.ef_without_percent}% without."
+            )
+    if own := [
+        f"{n} is phase {p}" for p, n in result.measured_phases.items() if n.startswith("RV")
+    ]:
+        notes.append(f"{', and '.join(own)}.")
+    return [*notes, INTERVAL_NOTE] if result.intervals else notes
+
+
+def segment_notes(result: Analysed) -> list[str]:
+    """What a reader should know beside the segments."""
+    margins = [
+        f"{SEGMENTAL[key].text(margin)} {'points' if key.endswith('percent') else 'mm'} of "
+        f"{SEGMENTAL[key].name.lower()}"
+        for key, margin in result.segment_margins.items()
+    ]
+    within = f"Nine in ten segments lie within {' and '.join(margins)} of an ACDC reader's."
+    return [*([within] if margins else []), *dict.fromkeys(result.withheld.values())]
 
 
 def feature_text(feature: str, value: float, *, indexed: bool) -> str:

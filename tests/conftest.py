@@ -41,6 +41,20 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """The source tree of the first release."""
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.run(
+        ["git", "archive", "828e453"],
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        check=True,
+    )
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def models():
     return Models(device="cpu")
 

@@ -1,3 +1,3 @@
 """The application: wires the pipeline, DICOM and the database together."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -100,6 +100,7 @@ def _listing() -> Select[Any]:
         query = select(MeasuredValue.value).where(MeasuredValue.prediction_id == Job.id)
         return query.where(MeasuredValue.key == key).scalar_subquery().label(key)
 
+    intervals = select(Document.result["intervals"]).where(Document.prediction_id == Job.id)
     unsent = select(Delivery.error).where(
         Delivery.study_id == Job.study_id,
         Delivery.state == DeliveryState.PENDING,
@@ -116,13 +117,23 @@ def _listing() -> Select[Any]:
         *map(value, MAIN_VALUES),
         *(Prediction.model, Prediction.software, Job.error),
         unsent.limit(1).scalar_subquery().label("delivery_error"),
+        intervals.scalar_subquery().label("intervals"),
         Prediction.moved_to,
     ]
     query = select(*columns).select_from(Job).join(Study, Study.id == Job.study_id)
     return query.outerjoin(Prediction, Prediction.id == Job.id)
 
 
-COLUMNS = list(_listing().selected_columns.keys())
+def _with_limits(row: Mapping[Any, Any]) -> Row:
+    """Each listed value's interval as two more columns."""
+    flat = dict(row)
+    intervals = flat.pop("intervals") or {}
+    for key in MAIN_VALUES:
+        flat[f"{key}_low"], flat[f"{key}_high"] = intervals.get(key, (None, None))
+    return flat
+
+
+COLUMNS = list(_with_limits(dict.fromkeys(_listing().selected_columns.keys())))
 
 
 def _page(session: Session, by: Filter, chosen: Select[int], *order: Any) -> list[Row]:
@@ -132,7 +143,10 @@ def _page(session: Session, by: Filter, chosen: Select[int], *order: Any) -> lis
     )
     ids = session.scalars(chosen.where(*_conditions(by)).order_by(*order)).all()
     return list(
-        map(dict, session.execute(_listing().where(Job.id.in_(ids)).order_by(*order)).mappings())
+        map(
+            _with_limits,
+            session.execute(_listing().where(Job.id.in_(ids)).order_by(*order)).mappings(),
+        )
     )
 
 
@@ -226,7 +240,7 @@ def other_results(session: Session, study: Study) -> list[Row]:
         .where(*same, *usable, Prediction.moved_to.is_(None))
         .order_by(Study.study_date.desc())
     )
-    return list(map(dict, session.execute(query).mappings()))
+    return list(map(_with_limits, session.execute(query).mappings()))
 
 
 def models_used(session: Session) -> list[str]:

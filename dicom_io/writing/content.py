@@ -13,7 +13,7 @@ from dicom_io.writing.images import STRUCTURES, segment_number
 from dicom_io.writing.sources import reference
 from pipeline import measurements as table
 from pipeline.measurements import MEASUREMENTS, PATTERNS, Measurement
-from pipeline.types import LV, MYOCARDIUM, RV, Analysis, Step
+from pipeline.types import LV, MYOCARDIUM, RV, Analysis, Interval, Step
 
 Concept = table.Code
 Item = hd.sr.ContentItem
@@ -34,6 +34,12 @@ SEGMENTED = {
     ("ES", RV): "rv_esv_ml",
 }
 """The measurements that are of one segment of one SEG."""
+CUT_DISCS = table.private("CUT_DISCS", "Sum of discs, cut at the valve plane")
+"""Such a volume differs from that of its segment's voxels, by up to half the basal slice."""
+LIMITS = (
+    table.private("INTERVAL_LOW", "Lower limit of the 90% interval"),
+    table.private("INTERVAL_HIGH", "Upper limit of the 90% interval"),
+)
 GROUPS = {
     "lv": ("LV function", STRUCTURES[LV][1]),
     "rv": ("RV function", STRUCTURES[RV][1]),
@@ -65,11 +71,19 @@ def number(name: Concept, value: float, unit: str, *modifiers: tuple[Concept, Co
     return item
 
 
-def _measured(measurement: Measurement, value: float) -> Item:
+def _measured(measurement: Measurement, value: float, interval: Interval | None = None) -> Item:
     modifiers = [(CYCLE_POINT, PHASES[measurement.phase])] if measurement.phase else []
     if measurement.indexes:
         modifiers.append((INDEX, MEASUREMENTS["body_surface_m2"].code))
-    return number(measurement.code, value, measurement.unit, *modifiers)
+    item = number(measurement.code, value, measurement.unit, *modifiers)
+    if interval:
+        units = item.MeasuredValueSequence[0].MeasurementUnitsCodeSequence[0]
+        limits = [
+            hd.sr.NumContentItem(Code(*name), end, units, relationship_type="HAS PROPERTIES")
+            for name, end in zip(LIMITS, interval, strict=True)
+        ]
+        item.ContentSequence = hd.sr.ContentSequence([*item.get("ContentSequence", []), *limits])
+    return item
 
 
 def _tracking(name: str) -> hd.sr.TrackingIdentifier:
@@ -83,8 +97,9 @@ def group(name: str, items: Iterable[Item], site: Code | None = None) -> Group:
 
 
 def _numbers(analysis: Analysis, keys: Iterable[str]) -> list[Item]:
-    values = ((MEASUREMENTS[key], analysis.result.values[key]) for key in keys)
-    return [_measured(measurement, value) for measurement, value in values if value is not None]
+    values, intervals = analysis.result.values, analysis.result.intervals
+    known = ((key, value) for key in keys if (value := values[key]) is not None)
+    return [_measured(MEASUREMENTS[key], value, intervals.get(key)) for key, value in known]
 
 
 def _family(key: str) -> list[str]:
@@ -96,7 +111,12 @@ def segment_groups(
 ) -> list[SegmentGroup]:
     groups = []
     for (phase_name, label), key in SEGMENTED.items():
-        phase = analysis.ed_phase if phase_name == "ED" else analysis.es_phase
+        side = MEASUREMENTS[key].group
+        phase, base = (
+            analysis.result.extremes(side)[phase_name == "ES"],
+            analysis.result.bases.get(side),
+        )
+        cut = base is not None and any(curve[phase] for curve in base.cut_ml.values())
         if label not in analysis.trusted_labels:
             continue
         name, site = STRUCTURES[label]
@@ -115,7 +135,7 @@ def segment_groups(
                     for frame in exam.frames[phase]
                 ],
             ),
-            method=codes.DCM.SumOfSegmentedVoxelMethodForVolume,
+            method=Code(*CUT_DISCS) if cut else codes.DCM.SumOfSegmentedVoxelMethodForVolume,
             finding_sites=[hd.sr.FindingSite(site)],
         )
         made[0].ContentSequence.extend(_numbers(analysis, _family(key)))

@@ -31,12 +31,12 @@ def segment_number(analysis: Analysis, label: int) -> int:
 
 
 def _phase_name(analysis: Analysis, phase: int) -> str:
-    return {analysis.ed_phase: "ED", analysis.es_phase: "ES"}.get(phase, f"phase {phase}")
+    return analysis.result.measured_phases.get(phase, f"phase {phase}")
 
 
 def _file_name(kind: str, analysis: Analysis, phase: int) -> str:
-    names = {analysis.ed_phase: "ed", analysis.es_phase: "es"}
-    return f"{kind}_{names.get(phase, f'{phase:03}')}.dcm"
+    name = analysis.result.measured_phases.get(phase, f"{phase:03}")
+    return f"{kind}_{name.lower().replace(' ', '_')}.dcm"
 
 
 @tolerant()

@@ -17,13 +17,14 @@ from dicom_io.tolerance import tolerant
 from dicom_io.writing import content
 from dicom_io.writing.datasets import filled
 from dicom_io.writing.edition import Edition, Written, patient_and_study, save
-from pipeline.measurements import PRIVATE_SCHEME
+from pipeline.measurements import PRIVATE_SCHEME, basis_notes, segment_notes
 from pipeline.types import Analysis, Refusal
 
 CARDIAC_MRI = Code("241620005", "SCT", "Cardiac MRI")
 FLAG = content.private("FLAG", "Quality flag")
 ATTENTION = content.private("ATTENTION", "Measurement past a threshold")
 SERIES_USED = content.private("SERIES_USED", "Series measured")
+BASE = content.private("BASE", "Basis of the values")
 NOT_MEASURED = content.private("NOT_MEASURED", "Not measured")
 
 
@@ -40,6 +41,7 @@ def write_report(
     used = ", ".join(dict.fromkeys(instance.series.name for instance in instances))
     notes = [
         (SERIES_USED, used),
+        *((BASE, note) for note in basis_notes(analysis.result) + segment_notes(analysis.result)),
         *((ATTENTION, f"{f.message}. Source: {f.source}.") for f in analysis.result.findings),
         *((FLAG, f"{flag.code}: {flag.message}") for flag in analysis.result.flags),
     ]

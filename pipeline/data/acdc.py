@@ -1,14 +1,20 @@
 """Labelled patients in ACDC's folder layout."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.data.nifti import read_info, read_volume
+from pipeline.data.nifti import read_info, read_volume, subject_from_info
+from pipeline.geometry.labels import areas
+from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML, stroke_values
+from pipeline.geometry.wall import Compass, Wall, trace_wall
+from pipeline.networks.inputs import context_step
 from pipeline.networks.model_folder import sha256
+from pipeline.types import LV, MYOCARDIUM, RV, Cine, Exam
 
 
 class DatasetError(Exception):
@@ -52,6 +58,48 @@ class Patient:
         """Recognises the same images under any name, without identifying anyone."""
         return sha256(self.images.tobytes())[:12]
 
+    @property
+    def exam(self) -> Exam:
+        """The whole ED and ES volumes, as a cine of two phases."""
+        positions_mm = np.arange(self.images.shape[1], dtype=np.float64) * self.slice_spacing_mm
+        cine = Cine(pixels=self.images, spacing_mm=self.spacing_mm, slice_positions_mm=positions_mm)
+        return Exam(short_axis=cine, subject=subject_from_info(self.info))
+
+    def recorded_cine(self, recording: Recording) -> Cine:
+        """Every phase. What lies outside the recorded box stays at end-diastole."""
+        pixels = np.repeat(self.images[:1], len(recording.pixels), axis=0)
+        pixels[:, *recording.box] = recording.pixels
+        return replace(self.exam.short_axis, pixels=pixels)
+
+    def without_base(self, slices: int) -> Exam:
+        """The stack less this many of the LV's basal slices, counted as 10 mm each."""
+        first = int(self.drawn[LV][0].argmax()) + slices * context_step(self.slice_spacing_mm)
+        exam = self.exam
+        return replace(exam, short_axis=exam.short_axis.sliced(slice(first, None)))
+
+    @cached_property
+    def expert_values(self) -> dict[str, float]:
+        voxel_ml = math.prod(self.spacing_mm) * self.slice_spacing_mm / 1000
+        ml = {code: areas(self.labels, code).sum(1) * voxel_ml for code in (RV, MYOCARDIUM, LV)}
+        values = {
+            "lv_mass_g": ml[MYOCARDIUM][0] * MYOCARDIUM_G_PER_ML,
+            "lv_max_wall_mm": self.expert_walls(Compass(toward_rv=0, clockwise=True))[
+                0
+            ].thickest_mm(),
+        }
+        for side, code in (("lv", LV), ("rv", RV)):
+            if ml[code][0]:
+                values |= {f"{side}_{name}": v for name, v in stroke_values(*ml[code]).items()}
+        return {key: round(float(value), 2) for key, value in values.items()}
+
+    def expert_walls(self, compass: Compass) -> list[Wall]:
+        return [trace_wall(labels, self.spacing_mm, compass) for labels in self.labels]
+
+    @cached_property
+    def drawn(self) -> dict[int, NDArray[np.bool_]]:
+        """By label, `[2, slice]`: whether the expert drew it."""
+        return {code: np.any(self.labels == code, axis=(2, 3)) for code in (RV, MYOCARDIUM, LV)}
+
     @cached_property
     def recording(self) -> Recording | None:
         path = self.folder / f"{self.name}_4d.nii.gz"
@@ -89,8 +137,3 @@ def patient_folders(root: Path) -> list[Path]:
     if not folders:
         raise DatasetError(f"{root} holds no patient folder with an Info.cfg")
     return folders
-
-
-def is_validation(name: str) -> bool:
-    """The networks never train on a patient whose number is a multiple of 5."""
-    return name.endswith(("0", "5"))

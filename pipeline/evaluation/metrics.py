@@ -1,6 +1,6 @@
 """Overlap, distance and agreement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,19 @@ from numpy.typing import NDArray
 from scipy import ndimage, stats
 
 from pipeline.measurements import PATTERNS
+from pipeline.types import LV, MYOCARDIUM, RV
 
 Mask = NDArray[np.bool_]
 WITHHELD = "withheld"
+Scores = dict[str, Any]
+STRUCTURES = {"lv": LV, "myocardium": MYOCARDIUM, "rv": RV}
+PHASES = ("ed", "es")
+
+
+def mean(values: Iterable[float | None], decimals: int) -> float | None:
+    """Of those that are known."""
+    known = [value for value in values if value is not None]
+    return round(float(np.mean(known)), decimals) if known else None
 
 
 def dice(one: Mask, other: Mask) -> float | None:
@@ -45,6 +55,20 @@ def agreement(found: Sequence[float], true: Sequence[float]) -> dict[str, float 
         "upper": bias + spread,
     }
     return {"patients": len(errors), **{name: round(float(v), 2) for name, v in figures.items()}}
+
+
+def coverage(rows: Sequence[Scores], key: str) -> Scores:
+    """The share of the experts' values that their intervals hold, and the median width."""
+    names = [f"{part}{key}" for part in ("", "expert_", "low_", "high_")]
+    table = np.array([[row[name] for name in names] for row in rows], float).reshape(-1, 4)
+    value, true, low, high = table[np.isfinite(table).all(1)].T
+    if not len(value):
+        return dict.fromkeys(("held", "width", "width_percent"))
+    return {
+        "held": round(float(((low <= true) & (true <= high)).mean()), 2),
+        "width": round(float(np.median(high - low)), 1),
+        "width_percent": round(float(np.median(100 * (high - low) / value)), 1),
+    }
 
 
 def classification(groups: Sequence[str], labels: Sequence[str | None]) -> dict[str, Any]:

@@ -1,42 +1,36 @@
-"""Everything that is scored on one held-out patient."""
+"""Everything that is scored on one unseen patient, through the code that users get."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy import ndimage
 
+from pipeline.analyse import analyse
+from pipeline.correct import Correction, correct
 from pipeline.data.acdc import Patient
-from pipeline.evaluation.metrics import dice, hausdorff_95_mm
-from pipeline.geometry.heart import Heart
-from pipeline.geometry.labels import label_box
-from pipeline.geometry.view import resample
-from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML
-from pipeline.motion.flow import apparent_flow, follow, jacobian_determinant, middle_slices
+from pipeline.evaluation.metrics import PHASES, STRUCTURES, Scores, dice, hausdorff_95_mm
+from pipeline.evaluation.motion import flow_scores
+from pipeline.geometry.labels import Labels, frame_labels
+from pipeline.measurements import MEASUREMENTS
 from pipeline.networks.models import Models
-from pipeline.short_axis.outline import outline
-from pipeline.stopwatch import Stopwatch
-from pipeline.training.cases import Case, recorded_cine, run_case, two_phase_cine
-from pipeline.types import LV, MYOCARDIUM, RV, Refusal
+from pipeline.types import Analysis, Diagnosis, Exam, Numbers, Refusal
 
-Scores = dict[str, Any]
-
-STRUCTURES = {"lv": LV, "myocardium": MYOCARDIUM, "rv": RV}
-PHASES = ("ed", "es")
 VALUES = (
     "lv_edv_ml",
     "lv_esv_ml",
     "lv_ef_percent",
     "lv_mass_g",
+    "lv_max_wall_mm",
     "rv_edv_ml",
     "rv_esv_ml",
     "rv_ef_percent",
 )
 OFF_CENTRE_MM = 80.0
+CLOSE_EDV = 0.05
+MISSING_SLICES = (1, 2)
 
 
 def moved_off_centre(patient: Patient, rng: Generator) -> Patient:
@@ -60,23 +54,6 @@ def moved_off_centre(patient: Patient, rng: Generator) -> Patient:
     )
 
 
-def _expert_values(patient: Patient) -> dict[str, float]:
-    voxel_ml = np.prod(patient.spacing_mm) * patient.slice_spacing_mm / 1000
-    ml = {
-        name: (patient.labels == code).sum((1, 2, 3)) * voxel_ml
-        for name, code in STRUCTURES.items()
-    }
-    values = {"lv_mass_g": ml["myocardium"][0] * MYOCARDIUM_G_PER_ML}
-    for side in (side for side in ("lv", "rv") if ml[side][0]):
-        edv, esv = ml[side]
-        values |= {
-            f"{side}_edv_ml": edv,
-            f"{side}_esv_ml": esv,
-            f"{side}_ef_percent": 100 * (1 - esv / edv),
-        }
-    return {key: round(float(value), 2) for key, value in values.items()}
-
-
 def _overlap(labels: NDArray[np.uint8], patient: Patient) -> Scores:
     spacing, scores = (patient.slice_spacing_mm, *patient.spacing_mm), {}
     for name, code in STRUCTURES.items():
@@ -86,96 +63,85 @@ def _overlap(labels: NDArray[np.uint8], patient: Patient) -> Scores:
     return scores
 
 
-def flow_scores(heart: Heart, patient: Patient, models: Models) -> Scores:
-    """Zheng 2019, Table 3: the expert's ES masks warped to ED, in 2D, on the source grid."""
-    slices = list(middle_slices(patient.labels[0], skip_base=0.2, skip_apex=0.2))
-    if not slices:
-        return {}
-    pixels = torch.from_numpy(patient.images[:, slices]).to(models.device)
-    flow = apparent_flow(resample(pixels, patient.spacing_mm, heart.view), 0, models.flow)
-    box = label_box(patient.labels, margin=12)
-    ed, es = patient.labels[:, slices]
-    grid = np.moveaxis(np.indices(ed.shape[1:]), 0, -1)[box] * patient.spacing_mm
-    moved = follow(np.stack([grid] * len(slices)), flow, heart.view)[1] / patient.spacing_mm
-    scores: Scores = {}
-    for name, code in STRUCTURES.items():
-        warped = [
-            ndimage.map_coordinates(mask, np.moveaxis(points, -1, 0), np.float32, order=1) >= 0.5
-            for mask, points in zip(es == code, moved, strict=True)
-        ]
-        each = [dice(found, true[box]) for found, true in zip(warped, ed == code, strict=True)]
-        scores[f"warped_{name}"] = [value for value in each if value is not None]
-    # Where the expert drew the RV in only one phase, no flow can score above zero.
-    in_both = (patient.labels[:, slices] == RV).any(axis=(2, 3)).all(0)
-    scores["warped_rv_drawn_twice"] = [
-        value for value, both in zip(each, in_both, strict=True) if both
-    ]
-    muscle = torch.from_numpy(ed == MYOCARDIUM).float()[None]
-    inside = resample(muscle, patient.spacing_mm, heart.view)[0] > 0.5
-    scores["folded_percent"] = 100 * float(
-        (jacobian_determinant(flow[1]).cpu()[inside] <= 0).float().mean()
-    )
-    return scores
-
-
-def phase_choice(patient: Patient, models: Models, roll: int) -> Scores:
-    """Within one phase of the expert's, or within 2% of that phase's volume."""
-    if (recording := patient.recording) is None:
-        return {}
-    cine, slices = recorded_cine(patient, recording), recording.box[0]
-    cine = replace(
-        cine,
-        pixels=np.roll(cine.pixels[:, slices], roll, axis=0),
-        slice_positions_mm=cine.slice_positions_mm[slices],
-    )
+def attempt(exam: Exam, models: Models) -> Analysis | Refusal:
     try:
-        heart = outline(cine, models, Stopwatch())
-    except Refusal:
-        return {"ed_agrees": False, "es_agrees": False}
-    curve, scores = heart.volume_ml(LV), {}
-    pairs = (heart.ed_phase, recording.ed_phase), (heart.es_phase, recording.es_phase)
-    for name, (found, unrolled) in zip(PHASES, pairs, strict=True):
-        true = (unrolled + roll) % len(curve)
-        near = (found - true + 1) % len(curve) <= 2
-        scores[f"{name}_agrees"] = bool(near or abs(curve[found] / curve[true] - 1) <= 0.02)
+        return analyse(exam, models)
+    except Refusal as refusal:
+        return refusal
+
+
+def values_of(found: Analysis | Refusal) -> Numbers:
+    return found.result.values if isinstance(found, Analysis) else dict.fromkeys(MEASUREMENTS)
+
+
+def all_segments(analysis: Analysis) -> dict[str, Any]:
+    return {**analysis.result.segments, **analysis.withheld_segments}
+
+
+def _outcome(found: Analysis | Refusal) -> str:
+    """The codes of whatever refused the patient or flagged it."""
+    if isinstance(found, Refusal):
+        return found.code
+    return " ".join(f.code for f in found.result.flags if f.code not in ("few_phases", "no_timing"))
+
+
+def against_expert(found: Analysis | Refusal, expert: Mapping[str, float]) -> Scores:
+    """Each value, the expert's, and the ends of its interval."""
+    intervals = found.result.intervals if isinstance(found, Analysis) else {}
+    values = values_of(found)
+    scores: Scores = {}
+    for key in VALUES:
+        low, high = intervals.get(key, (None, None))
+        scores |= {
+            key: values[key],
+            f"expert_{key}": expert.get(key),
+            f"low_{key}": low,
+            f"high_{key}": high,
+        }
     return scores
 
 
-def phase_counts(choices: Iterable[Scores]) -> dict[str, int]:
-    recorded = [choice for choice in choices if "ed_agrees" in choice]
-    return {
-        "cines": len(recorded),
-        **{phase: sum(choice[f"{phase}_agrees"] for choice in recorded) for phase in PHASES},
-        "both": sum(choice["ed_agrees"] and choice["es_agrees"] for choice in recorded),
-    }
+def _without_base(patient: Patient, missing: int, models: Models) -> str:
+    """What becomes of the EDV."""
+    scores = against_expert(attempt(patient.without_base(missing), models), patient.expert_values)
+    edv, true, low, high = (scores[f"{k}lv_edv_ml"] for k in ("", "expert_", "low_", "high_"))
+    if edv is None:
+        return "withheld"
+    if abs(edv / true - 1) <= CLOSE_EDV:
+        return "within 5%"
+    return "in its interval" if low is not None and low <= true <= high else "wrong"
 
 
-def outcome(case: Case) -> str:
-    """The codes of whatever refused the patient or flagged it."""
-    flags = [flag.code for flag in case.analysis.result.flags] if case.analysis else []
-    usual = ("few_phases", "no_timing")
-    return case.refusal.code if case.refusal else " ".join(c for c in flags if c not in usual)
+def _expert_segments(found: Analysis, exam: Exam, labels: Labels, models: Models) -> Scores:
+    """The segments from the expert's contours, as if a reviewer had drawn them."""
+    images = {place: labels[place] for place in np.ndindex(labels.shape[:2])}
+    phases = {"ed_phase": found.ed_phase, "es_phase": found.es_phase}
+    drawn = correct(exam, Correction(base=found, images=images, **phases), models)
+    return {"segments": all_segments(found), "expert_segments": all_segments(drawn)}
 
 
-@torch.inference_mode()
 def score(patient: Patient, models: Models, rng: Generator | None) -> Scores:
-    """With `rng`, the heart is moved and the phases rolled. Dice counts refused patients too."""
+    """With `rng`, the heart is moved and the phases rolled."""
     patient = moved_off_centre(patient, rng) if rng else patient
-    roll = int(rng.integers(100)) if rng else 0
-    cine = two_phase_cine(patient)
-    case = run_case(replace(cine, pixels=np.roll(cine.pixels, roll, axis=0)), patient, models)
-    labels = np.zeros_like(patient.labels)
-    if case.heart:
-        labels = np.roll(case.heart.labels[:, :: 1 if case.heart.base_first else -1], -roll, axis=0)
-    true = _expert_values(patient)
+    roll, exam = int(rng.integers(2)) if rng else 0, patient.exam
+    rolled = replace(exam.short_axis, pixels=np.roll(patient.images, roll, axis=0))
+    found = attempt(exam := replace(exam, short_axis=rolled), models)
+    diagnosis, more = Diagnosis(), {}
+    if isinstance(found, Analysis):
+        labels, diagnosis = np.roll(found.labels, -roll, axis=0), found.result.diagnosis
+        more = flow_scores(
+            frame_labels(labels, patient.spacing_mm, models.framing), patient, models
+        )
+        more |= _overlap(labels, patient)
+        more |= _expert_segments(found, exam, np.roll(patient.labels, roll, axis=0), models)
     return {
         "patient": patient.name,
         "group": patient.group,
-        "label": case.analysis.result.diagnosis.label if case.analysis else None,
-        "outcome": outcome(case),
-        **_overlap(labels, patient),
-        **{key: case.analysis.result.values[key] if case.analysis else None for key in VALUES},
-        **{f"expert_{key}": true.get(key) for key in VALUES},
-        **(flow_scores(case.heart, patient, models) if case.heart else {}),
-        **phase_choice(patient, models, roll),
+        "fold": models.fold,
+        "label": diagnosis.label,
+        "runner_up": diagnosis.runner_up,
+        "outcome": _outcome(found),
+        **against_expert(found, patient.expert_values),
+        **{f"without_{n}": _without_base(patient, n, models) for n in MISSING_SLICES},
+        **more,
     }

@@ -23,7 +23,6 @@ from pipeline.motion.saliency import (
     saliency_view,
     wall_saliency,
 )
-from pipeline.training.cases import recorded_cine
 
 PAPER = "five scales, sum, dispersion, ED"
 SCALES = {"five scales": OCTAVES, "two finest": OCTAVES[:2]}
@@ -59,9 +58,7 @@ class _Measurer:
         self.patient, self.recording = patient, recording
         view = frame_labels(patient.labels, patient.spacing_mm, framing)
         self.view = saliency_view(view)
-        self.pixels = torch.from_numpy(
-            recorded_cine(patient, recording).pixels[:, recording.box[0]]
-        )
+        self.pixels = torch.from_numpy(patient.recorded_cine(recording).pixels[:, recording.box[0]])
         compass = Compass(toward_rv=view.angle + np.pi, clockwise=True)
         self.walls = [trace_wall(labels, patient.spacing_mm, compass) for labels in patient.labels]
         self.labels = np.zeros_like(patient.labels)

@@ -1,16 +1,19 @@
 """A cine with its labels: what every measurement starts from, whoever drew the labels."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.geometry.labels import areas, label_box
+from pipeline.geometry.labels import areas_mm2, label_box
+from pipeline.geometry.valve import Valve
 from pipeline.geometry.view import View
 from pipeline.geometry.wall import Compass, Floats, Wall, trace_wall
-from pipeline.types import LV, MYOCARDIUM, RV, Cine
+from pipeline.types import Cine
 
 FULL_CYCLE_PHASES = 8
 """With fewer phases than this, neighbouring phases say little about each other."""
@@ -24,6 +27,22 @@ def reversed_stack(cine: Cine) -> Cine:
         slice_positions_mm=-cine.slice_positions_mm[::-1],
         orientation=orientation,
     )
+
+
+class SliceReadings(NamedTuple):
+    """What the segmenter reads off each image, as `[phase, slice]`; NaN where it reads nothing."""
+
+    levels: NDArray[np.float32]
+    """Where along the LV the image seems to lie, from 0 at the base to 1."""
+    clockwise: NDArray[np.float32]
+    """Log-odds that the anterior wall follows the septum clockwise, as the view is displayed."""
+    doubt: NDArray[np.float32]
+    """Mean probability, inside the LV, that a pixel has the wrong label."""
+    below_tricuspid: NDArray[np.float32]
+    """Log-odds that the slice is the RV's."""
+    below_mitral: NDArray[np.float32]
+    depths_mm: NDArray[np.float32]
+    """Below the top of the LV."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,25 +60,31 @@ class Heart:
     view: View
     clockwise: bool | None
     """Whether the anterior wall follows the septum clockwise; `None` if that is unknown."""
-    levels: NDArray[np.float32] | None = None
-    """As in `Segmentation`, like `doubt`. Labels that a person drew have neither."""
-    doubt: NDArray[np.float32] | None = None
+    rv_phases: tuple[int, int]
+    """The RV's own ED and ES."""
+    closed: bool
+    """Whether the first phase follows the last."""
+    cut_ml: Mapping[int, Floats] = field(default_factory=dict)
+    """By label and phase: what a valve plane adds to the labelled voxels, or takes from them."""
+    valves: Mapping[str, Valve] = field(default_factory=dict)
+    """By ventricle. Labels that a person drew have none, and no `readings`."""
+    readings: SliceReadings | None = None
     corrected: bool = False
     """A person has settled ED and ES, so the other phases no longer vouch for them."""
 
     @cached_property
     def areas_mm2(self) -> dict[int, Floats]:
         """`[phase, slice]` for each label."""
-        inside = self.labels[:, :, *label_box(self.labels)]
-        pixel_mm2 = self.cine.spacing_mm[0] * self.cine.spacing_mm[1]
-        return {
-            code: areas(inside, code).astype(np.float64) * pixel_mm2
-            for code in (RV, MYOCARDIUM, LV)
-        }
+        return areas_mm2(self.labels[:, :, *label_box(self.labels)], self.cine.spacing_mm)
 
     def volume_ml(self, code: int) -> Floats:
-        """The sum of discs in each phase. A slice stands for half the gap on either side."""
-        return np.asarray(self.areas_mm2[code] @ np.gradient(self.cine.slice_positions_mm) / 1000)
+        """The sum of discs in each phase, up to the valve plane."""
+        discs = self.areas_mm2[code] @ np.gradient(self.cine.slice_positions_mm) / 1000
+        return np.asarray(discs + self.cut_ml.get(code, 0))
+
+    def extremes(self, side: str) -> tuple[int, int]:
+        """A ventricle's ED and ES."""
+        return self.rv_phases if side == "rv" else (self.ed_phase, self.es_phase)
 
     @cached_property
     def ed_wall(self) -> Wall:
@@ -69,10 +94,9 @@ class Heart:
     def es_wall(self) -> Wall:
         return self._wall(self.es_phase)
 
-    @property
-    def phase_ms(self) -> float | None:
-        times = self.cine.phase_times_ms
-        return None if times is None else float(times[-1] - times[0]) / (len(times) - 1)
+    def wall_segments(self) -> dict[str, Floats]:
+        ed_mm, es_mm = self.ed_wall.segment_thickness_mm(), self.es_wall.segment_thickness_mm()
+        return {"thickness_mm": ed_mm, "thickening_percent": 100 * (es_mm / ed_mm - 1)}
 
     def source_slice(self, index: int) -> int:
         """A slice's place in the input."""

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from pipeline.geometry.view import Framing, View
-from pipeline.types import MYOCARDIUM, RV
+from pipeline.types import LV, MYOCARDIUM, RV
 
 Labels = NDArray[np.uint8]
 
@@ -15,6 +15,11 @@ def areas(labels: Labels, code: int) -> NDArray[np.int64]:
     """Pixels with this label in each image."""
     images = (labels == code).reshape(-1, labels.shape[-2] * labels.shape[-1])
     return np.array([np.count_nonzero(image) for image in images]).reshape(labels.shape[:-2])
+
+
+def areas_mm2(labels: Labels, spacing_mm: tuple[float, float]) -> dict[int, NDArray[np.float64]]:
+    pixel_mm2 = np.float64(spacing_mm[0] * spacing_mm[1])
+    return {code: areas(labels, code) * pixel_mm2 for code in (RV, MYOCARDIUM, LV)}
 
 
 def label_box(labels: NDArray[np.uint8], margin: int = 0) -> tuple[slice, slice]:

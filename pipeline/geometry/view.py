@@ -68,7 +68,7 @@ def resample(
 
 
 def source_box(
-    view: View, spacing_mm: Spacing, shape: tuple[int, int]
+    view: View, spacing_mm: Spacing, shape: tuple[int, ...]
 ) -> tuple[tuple[slice, slice], Tensor]:
     """The box of source pixels that holds the view, and where in the view each of them lies."""
     spacing = torch.tensor(spacing_mm)
@@ -82,7 +82,7 @@ def source_box(
 
 def to_source(maps: Tensor, view: View, spacing_mm: Spacing, shape: tuple[int, ...]) -> Tensor:
     """`[batch, channel, row, column]` back on the source's grid; zero outside the view."""
-    box, pixels = source_box(view, spacing_mm, (shape[0], shape[1]))
+    box, pixels = source_box(view, spacing_mm, shape)
     whole = maps.new_zeros(*maps.shape[:2], *shape)
     whole[:, :, *box] = interpolate_at(maps, pixels)
     return whole

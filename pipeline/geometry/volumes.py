@@ -1,12 +1,15 @@
-"""Clinical volumes, as sums of discs, and the cones that the cascade takes."""
+"""Clinical volumes, as sums of discs, their rates, and the first paper's cones."""
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pipeline.geometry.wall import Floats
 
 MYOCARDIUM_G_PER_ML = 1.05
 RATE_HARMONICS = 7
 RATE_PHASES = 12
 """Fewer phases than this cannot show a peak rate."""
+UPSAMPLING = 8
 
 
 def cone_volume_ml(areas_mm2: NDArray[np.float64], positions_mm: NDArray[np.float64]) -> float:
@@ -16,30 +19,29 @@ def cone_volume_ml(areas_mm2: NDArray[np.float64], positions_mm: NDArray[np.floa
     return float(cones.sum() / 1000)
 
 
-def peak_rates_ml_s(curve_ml: NDArray[np.float64], phase_ms: float) -> tuple[float, float]:
-    """Peak ejection and filling rates, both positive, of the curve's lowest harmonics."""
-    count = len(curve_ml)
-    spectrum = np.fft.rfft(curve_ml)[: min(RATE_HARMONICS, (count - 1) // 2) + 1]
+def _rates_ml_s(cycle_ml: Floats, phase_ms: float, harmonics: int) -> Floats:
+    count = len(cycle_ml)
+    spectrum = np.fft.rfft(cycle_ml)[: min(harmonics, (count - 1) // 2) + 1]
     spectrum *= 2j * np.pi * np.arange(len(spectrum)) / (count * phase_ms / 1000)
-    rates = np.fft.irfft(spectrum, 8 * count) * 8
-    return float(-rates.min()), float(rates.max())
+    return np.fft.irfft(spectrum, UPSAMPLING * count) * UPSAMPLING
 
 
-def ventricle_values(
-    side: str,
-    curve_ml: NDArray[np.float64],
-    *,
-    ed_phase: int,
-    es_phase: int,
-    heart_rate_bpm: float | None,
-    phase_ms: float | None,
-) -> dict[str, float]:
-    edv, esv = float(curve_ml[ed_phase]), float(curve_ml[es_phase])
-    values = {"edv_ml": edv, "esv_ml": esv, "sv_ml": edv - esv, "ef_percent": 100 * (1 - esv / edv)}
-    if heart_rate_bpm:
-        values["output_l_min"] = (edv - esv) * heart_rate_bpm / 1000
-    if phase_ms and len(curve_ml) >= RATE_PHASES:
-        values["peak_ejection_ml_s"], values["peak_filling_ml_s"] = peak_rates_ml_s(
-            curve_ml, phase_ms
-        )
-    return {f"{side}_{name}": value for name, value in values.items()}
+def peak_rates_ml_s(curve_ml: Floats, phase_ms: float, *, closed: bool) -> dict[str, float]:
+    """Both positive, from the curve's lowest harmonics.
+
+    An open cycle is mirrored instead of wrapped. It lacks some of the filling, and so its peak.
+    """
+    if closed:
+        rates = _rates_ml_s(curve_ml, phase_ms, RATE_HARMONICS)
+        return {"peak_ejection_ml_s": float(-rates.min()), "peak_filling_ml_s": float(rates.max())}
+    rates = _rates_ml_s(np.r_[curve_ml, curve_ml[::-1]], phase_ms, 2 * RATE_HARMONICS)
+    return {"peak_ejection_ml_s": float(-rates[: UPSAMPLING * (len(curve_ml) - 1)].min())}
+
+
+def stroke_values(edv_ml: Floats, esv_ml: Floats) -> dict[str, Floats]:
+    return {
+        "edv_ml": edv_ml,
+        "esv_ml": esv_ml,
+        "sv_ml": edv_ml - esv_ml,
+        "ef_percent": 100 * (1 - esv_ml / edv_ml),
+    }

@@ -3,6 +3,7 @@
 Angles are radians from the direction of the RV toward the anterior wall. The base comes first.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -78,6 +79,22 @@ class Wall:
         return np.asarray((np.arange(len(self.slices)) + 0.5) * 3 // len(self.slices), np.intp)
 
     @cached_property
+    def elongation(self) -> float:
+        """A typical section's length over its width."""
+        widths = self.outer_mm[:, : RAYS // 2] + self.outer_mm[:, RAYS // 2 :]
+        return float(np.median(widths.max(1) / widths.min(1)))
+
+    @property
+    def tilt(self) -> float:
+        """The tangent of the angle at which a round ventricle would give such sections."""
+        return math.sqrt(self.elongation**2 - 1)
+
+    @cached_property
+    def at_valve(self) -> NDArray[np.bool_]:
+        """The top tenth of the slices, at least one: they cut the annulus and the outflow tract."""
+        return np.arange(len(self.slices)) < max(1, round(len(self.slices) / 10))
+
+    @cached_property
     def insertions(self) -> tuple[float, float]:
         """Angles of the anterior and the inferior RV insertion, at mid-ventricle."""
         angles = _wrapped(ANGLES)
@@ -96,8 +113,12 @@ class Wall:
 
     @cached_property
     def ray_segments(self) -> NDArray[np.intp]:
-        """`[slice, ray]`: the AHA segment, or -1 where the ring is open."""
-        return np.where(self.closed, self.aha_segments(self.thirds[:, None], ANGLES), -1)
+        """`[slice, ray]`: the AHA segment, or -1 at the valve and where the ring is open."""
+        return np.where(
+            self.closed & ~self.at_valve[:, None],
+            self.aha_segments(self.thirds[:, None], ANGLES),
+            -1,
+        )
 
     def regions(self, angles: Floats) -> NDArray[np.intp]:
         """Septal, anterior, lateral or inferior: two lines through the insertions (Atehortúa)."""
@@ -117,9 +138,8 @@ class Wall:
     def thickest_mm(self) -> float:
         """Over 30 degrees, as a caliper avoids a single trabecula; near the apex, a segment."""
         smoothed = ndimage.uniform_filter1d(self.thickness_mm, RAYS // 12, mode="wrap")
-        return float(
-            np.nanmax([smoothed[self.thirds < 2].max(), *self.segment_thickness_mm()[12:]])
-        )
+        upper = smoothed[(self.thirds < 2) & ~self.at_valve].max(initial=0)
+        return float(np.nanmax([upper, *self.segment_thickness_mm()[12:]]))
 
 
 def segment_means(values: Floats, segments: NDArray[np.intp], count: int = 16) -> Floats:

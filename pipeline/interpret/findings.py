@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pipeline.measurements import MEASUREMENTS
-from pipeline.types import Finding
+from pipeline.types import Finding, Interval, Numbers
 
 SOURCE = "ACDC group criteria, in Zheng et al., Medical Image Analysis 2019, section 2.1"
 
@@ -31,15 +31,35 @@ class ReferenceRange:
     sex: str | None = None
 
 
-def threshold_findings(values: Mapping[str, float | None]) -> list[Finding]:
+def _name(key: str) -> str:
+    """Within a sentence."""
+    name = MEASUREMENTS[key].name
+    return name if name[1].isupper() else name[0].lower() + name[1:]
+
+
+def _stated(key: str, value: float, interval: Interval | None) -> str:
+    m = MEASUREMENTS[key]
+    within = f", 90% interval {m.interval_text(interval)}" if interval else ""
+    return f"{m.text(value)} {m.shown_unit}{within}"
+
+
+def threshold_findings(values: Numbers, intervals: Mapping[str, Interval]) -> list[Finding]:
+    """Abnormal if the whole interval lies past the limit, and borderline if part of it does."""
     findings = []
     for rules, high in ((LOW, False), (HIGH, True)):
         for code, key, limit, title in rules:
-            value, measurement = values[key], MEASUREMENTS[key]
-            if value is not None and (value >= limit) == high:
+            if (value := values[key]) is None:
+                continue
+            past = [(end >= limit) == high for end in intervals.get(key, (value,))]
+            if any(past):
                 rule = f"{limit} or more" if high else f"under {limit}"
-                message = f"{title}: {measurement.text(value)} {measurement.shown_unit} ({rule})"
-                findings.append(Finding(code=code, message=message, source=SOURCE))
+                stated, sure = _stated(key, value, intervals.get(key)), all(past)
+                way = ("high " if high else "low ") if (value >= limit) == high else ""
+                title = title if sure else f"Borderline {way}{_name(key)}"
+                message = f"{title}: {stated} ({rule if sure else f'may be {rule}'})"
+                findings.append(
+                    Finding(code=code, message=message, source=SOURCE, borderline=not sure)
+                )
     return findings
 
 
@@ -50,15 +70,26 @@ def ranges_for(ranges: Iterable[ReferenceRange], sex: str | None) -> dict[str, R
 
 
 def range_findings(
-    values: Mapping[str, float | None], ranges: Mapping[str, ReferenceRange]
+    values: Numbers, intervals: Mapping[str, Interval], ranges: Mapping[str, ReferenceRange]
 ) -> list[Finding]:
     findings = []
     for key, reference in ranges.items():
-        value, measurement = values[key], MEASUREMENTS[key]
-        if value is not None and not reference.low <= value <= reference.high:
+        if (value := values[key]) is None:
+            continue
+        low, high = intervals.get(key, (value, value))
+        if low < reference.low or high > reference.high:
+            sure = high < reference.low or low > reference.high
             message = (
-                f"{measurement.name}: {measurement.text(value)} {measurement.shown_unit} "
+                f"{MEASUREMENTS[key].name if sure else f'Borderline {_name(key)}'}: "
+                f"{_stated(key, value, intervals.get(key))} "
                 f"(site range {reference.low:g} to {reference.high:g})"
             )
-            findings.append(Finding(code="outside_range", message=message, source=reference.source))
+            findings.append(
+                Finding(
+                    code="outside_range",
+                    message=message,
+                    source=reference.source,
+                    borderline=not sure,
+                )
+            )
     return findings

@@ -11,7 +11,6 @@ from pipeline.geometry.view import View
 from pipeline.geometry.wall import ANGLES, RAYS, Floats, Wall, segment_means
 from pipeline.motion.flow import follow
 
-INSTANTS = 10
 SLIDE_RAYS = RAYS / 12
 
 
@@ -86,11 +85,6 @@ def segment_series(track: Track) -> tuple[Floats, Floats]:
         for contour in (track.inner_mm, track.outer_mm)
     )
     return inner, outer - inner
-
-
-def sampled_instants(phases: int, ed_phase: int) -> NDArray[np.intp]:
-    """Ten phases that cover the cycle, end-diastole first (section 3.5.2)."""
-    return (ed_phase + np.round(np.arange(INSTANTS) * phases / INSTANTS).astype(np.intp)) % phases
 
 
 def radius_motion_disparity(radii_mm: Floats) -> float:

@@ -11,7 +11,11 @@ def tracked_slices(heart: Heart) -> list[int]:
     """The middle 70%, where the flow is trusted, less any whose ring is open."""
     wall = heart.ed_wall
     middle = middle_slices(heart.labels[heart.ed_phase], skip_base=0.1, skip_apex=0.2)
-    return [int(index) for index in wall.slices[wall.closed.mean(1) > 0.95] if index in middle]
+    return [
+        int(index)
+        for index in wall.slices[(wall.closed.mean(1) > 0.95) & ~wall.at_valve]
+        if index in middle
+    ]
 
 
 def track(heart: Heart, slices: list[int], models: Models) -> Track:

@@ -7,8 +7,12 @@ from typing import Any
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 MANIFEST = "model.json"
-FORMAT = 1
-"""Also versions the preprocessing in `inputs.py`, which the weights depend on."""
+FORMAT = 2
+"""Also versions the preprocessing in `inputs.py`, which the weights depend on.
+
+Format 2 has a set of networks for each fold of a cross-validation. Format 1 has a single set,
+whose segmenter reads no valves, and no calibration.
+"""
 
 
 class ModelError(Exception):
@@ -17,6 +21,10 @@ class ModelError(Exception):
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def fold_file(name: str, fold: int | None) -> str:
+    return name if fold is None else f"fold{fold}.{name}"
 
 
 class ModelFolder:
@@ -29,8 +37,8 @@ class ModelFolder:
             raise ModelError(
                 f"{self.path} is not a model folder ({error}). `cinebeat train` makes one."
             ) from error
-        if self.manifest.get("format") != FORMAT:
-            raise ModelError(f"{self.path} has format {self.manifest.get('format')}, not {FORMAT}.")
+        if (found := self.manifest.get("format")) not in (1, FORMAT):
+            raise ModelError(f"{self.path} has format {found}, and needs {FORMAT} or older.")
         self.id = sha256(text)
         """Covers every file, because the manifest holds their hashes."""
         self._files: dict[str, bytes] = {}
@@ -40,9 +48,14 @@ class ModelFolder:
         return dict(self.manifest["files"])
 
     @property
-    def trained_on(self) -> set[str]:
-        """Fingerprints of the patients that the networks learnt from."""
-        return set(self.manifest["trained_on"])
+    def trained_on(self) -> list[set[str]]:
+        """For each fold, the fingerprints of the patients that its networks learnt from."""
+        return [set(fold["trained_on"]) for fold in self.manifest.get("folds", [self.manifest])]
+
+    def part(self, name: str, fold: int | None) -> bytes | None:
+        """A fold's own file of that name, or else the model's; `None` if there is neither."""
+        found = next((n for n in (fold_file(name, fold), name) if n in self.hashes), None)
+        return self.read(found) if found else None
 
     def read(self, name: str) -> bytes:
         """Kept once read, so that a running worker does not see the folder being replaced."""

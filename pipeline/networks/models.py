@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pipeline.geometry.view import Framing
+from pipeline.networks.calibration import CALIBRATION, Calibration
 from pipeline.networks.model_folder import ModelError, ModelFolder
 from pipeline.networks.unet import Architecture, UNet
 
@@ -39,9 +40,11 @@ def _tuples(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
 
 
-def load_unet(folder: ModelFolder, name: str) -> UNet:
+def load_unet(folder: ModelFolder, name: str, fold: int = 0) -> UNet:
     unet = UNet(Architecture(**_tuples(folder.manifest["networks"][name])))
-    unet.load_state_dict(safetensors.torch.load(folder.read(f"{name}.safetensors")))
+    if (weights := folder.part(f"{name}.safetensors", fold)) is None:
+        raise ModelError(f"{folder.path} has no {name} for fold {fold}. Restore it.")
+    unet.load_state_dict(safetensors.torch.load(weights))
     return unet
 
 
@@ -51,7 +54,7 @@ def load_framing(folder: ModelFolder) -> Framing:
 
 class Network:
     def __init__(self, unet: UNet, device: torch.device, dtype: torch.dtype) -> None:
-        unet.fold()
+        unet.fuse()
         self.stride = unet.architecture.stride
         self.unet = unet.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.dtype = dtype
@@ -70,18 +73,36 @@ class Network:
 
 
 class Models:
+    """The first fold's networks see every phase, and every fold's segmenter sees ED and ES.
+
+    With `fold`, that fold stands alone, so that it can be scored on the patients it never saw.
+    """
+
     def __init__(
-        self, folder: ModelFolder | None = None, *, device: str = "auto", float32: bool = False
+        self,
+        folder: ModelFolder | None = None,
+        *,
+        device: str = "auto",
+        float32: bool = False,
+        fold: int | None = None,
     ) -> None:
-        self.folder = folder or ModelFolder()
+        self.folder, self.fold = folder or ModelFolder(), fold
         self.device = choose_device(device)
         self.dtype = torch.float32 if float32 else fast_precision(self.device)
         self.framing = load_framing(self.folder)
         self.locator_pixel_mm: float = self.folder.manifest["locator_pixel_mm"]
-        self.locator, self.segmenter, self.flow = (
-            Network(load_unet(self.folder, name), self.device, self.dtype)
-            for name in ("locator", "segmenter", "flow")
-        )
+        folds = range(len(self.folder.trained_on)) if fold is None else [fold]
+        self.locator, self.flow = (self._load(name, folds[0]) for name in ("locator", "flow"))
+        self.segmenters = [self._load("segmenter", each) for each in folds]
+        stored = self.folder.part(CALIBRATION, fold)
+        self.calibration = Calibration.from_json(stored) if stored else Calibration()
+
+    def _load(self, name: str, fold: int) -> Network:
+        return Network(load_unet(self.folder, name, fold), self.device, self.dtype)
+
+    def only(self, fold: int) -> "Models":
+        float32 = self.dtype is torch.float32
+        return Models(self.folder, device=str(self.device), float32=float32, fold=fold)
 
     @property
     def provenance(self) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The U-Net behind all three networks, and the settings that ship with its weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import torch
@@ -39,7 +39,7 @@ class Layer(nn.Module):
         return (y + x if self.residual else y).relu_()
 
     @torch.no_grad()
-    def fold(self) -> None:
+    def fuse(self) -> None:
         """Move the batch norm and the identity path into the kernel."""
         if isinstance(self.norm, nn.BatchNorm2d):
             self.conv = fuse_conv_bn_eval(self.conv, self.norm)
@@ -48,6 +48,13 @@ class Layer(nn.Module):
             middle = self.conv.kernel_size[0] // 2
             self.conv.weight[:, :, middle, middle].diagonal().add_(1)
             self.residual = False
+
+
+def _head(architecture: Architecture) -> nn.Conv2d:
+    outputs = architecture.out_channels * (4 if architecture.sharp_output else 1)
+    head = nn.Conv2d(architecture.widths[0], outputs, 3, padding=1)
+    nn.init.zeros_(head.weight)
+    return head
 
 
 class UNet(nn.Module):
@@ -74,9 +81,7 @@ class UNet(nn.Module):
             nn.Sequential(*level(width, depth))
             for width, depth in zip(widths[:-1], architecture.decoder_depths, strict=True)
         )
-        outputs = architecture.out_channels * (4 if architecture.sharp_output else 1)
-        self.head = nn.Conv2d(widths[0], outputs, 3, padding=1)
-        nn.init.zeros_(self.head.weight)
+        self.head = _head(architecture)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.contiguous(memory_format=torch.channels_last)
@@ -92,9 +97,17 @@ class UNet(nn.Module):
             return functional.pixel_shuffle(x, 2)
         return functional.interpolate(x, scale_factor=2, mode="bilinear")
 
-    def fold(self) -> None:
+    @torch.no_grad()
+    def widen(self, out_channels: int) -> None:
+        """Add outputs, which start at zero."""
+        old, self.architecture = self.head, replace(self.architecture, out_channels=out_channels)
+        self.head = _head(self.architecture)
+        for new, kept in zip(self.head.parameters(), old.parameters(), strict=True):
+            new.zero_()[: len(kept)] = kept
+
+    def fuse(self) -> None:
         """Prepare for inference only."""
         self.eval().requires_grad_(False)
         for layer in list(self.modules()):
             if isinstance(layer, Layer):
-                layer.fold()
+                layer.fuse()

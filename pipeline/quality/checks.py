@@ -5,8 +5,10 @@ from numpy.typing import NDArray
 
 from pipeline.geometry.heart import FULL_CYCLE_PHASES, Heart
 from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML
-from pipeline.geometry.wall import RAYS, Floats
+from pipeline.geometry.wall import Floats
+from pipeline.networks.calibration import Calibration
 from pipeline.quality.image_checks import check_images
+from pipeline.quality.open_base import base_is_missing
 from pipeline.short_axis.locate import NO_HEART
 from pipeline.types import (
     LV,
@@ -15,7 +17,6 @@ from pipeline.types import (
     RV,
     SLICE_SPACING_RANGE_MM,
     Cine,
-    Exam,
     Flag,
     Refusal,
     check_size,
@@ -24,18 +25,17 @@ from pipeline.types import (
 MAX_DOUBT = 0.16
 MIN_LEVEL_RANGE = 0.25
 MAX_ELONGATION = 1.75
+"""As a round ventricle gives when it is cut at 55 degrees."""
 MIN_MOTION = 0.03
-BASE_IS_MISSING = ((0.68, -np.inf), (0.88, 0.13), (np.inf, 0.21))
-"""If the LV's length over its width is below the first, and the share of it that the segmenter
-reads as lying above the stack is over the second. A failing heart can be round and yet whole."""
 MAX_LAST_AREA = 0.6
 APICAL_LEVEL = 0.8
 STILL, BEATING = 0.03, 0.3
 """The share of its cavity that a slice empties."""
 STRONG_BEAT, MAX_LAG_DEGREES = 0.15, 60
 HARMLESS_STEP = {LV: 0.1, RV: 0.22}
+REFILLED, EMPTYING = 0.05, 0.75
+"""Of the stroke volume, and of the largest step of ejection."""
 WIDE_SPACING_MM = 12.0
-ADULT_YEARS = 18
 
 LOOK = "Check the images for artefacts, and measure by hand."
 
@@ -59,14 +59,15 @@ def check_cine(cine: Cine) -> None:
         )
 
 
-def check_heart(heart: Heart) -> None:
+def check_heart(heart: Heart, calibration: Calibration) -> None:
     """Refuse images that do not show a whole, beating LV in short axis."""
     wall = heart.ed_wall
     if len(wall.slices) < 2:
         raise Refusal(*NO_HEART)
     check_images(heart)
     _check_section(heart)
-    _check_coverage(heart)
+    _check_apex(heart)
+    _check_base(heart, calibration)
     if _swing(heart) < MIN_MOTION:
         raise Refusal(
             "no_motion",
@@ -90,20 +91,18 @@ def _beats(areas: Floats) -> NDArray[np.complex128]:
 
 def _check_section(heart: Heart) -> None:
     wall, weights = heart.ed_wall, heart.areas_mm2[LV]
-    if heart.doubt is not None and heart.levels is not None:
-        doubt = np.average(np.nan_to_num(heart.doubt, nan=1), weights=weights)
+    if heart.readings:
+        doubt = np.average(np.nan_to_num(heart.readings.doubt, nan=1), weights=weights)
         # A look-alike, such as the stomach, is read as the same level in every slice.
-        levels = np.nan_to_num(heart.levels[heart.ed_phase, wall.slices], nan=0.5)
+        levels = np.nan_to_num(heart.readings.levels[heart.ed_phase, wall.slices], nan=0.5)
         is_long = len(wall.slices) >= 7
         if doubt > MAX_DOUBT or (is_long and np.ptp(levels) < MIN_LEVEL_RANGE):
             raise Refusal(*NO_HEART)
-    widths = wall.outer_mm[:, : RAYS // 2] + wall.outer_mm[:, RAYS // 2 :]
-    elongation = float(np.median(widths.max(1) / widths.min(1)))
-    if elongation > MAX_ELONGATION:
+    if wall.elongation > MAX_ELONGATION:
         raise Refusal(
             "no_short_axis_cine",
-            f"The LV is {elongation:.1f} times as long as it is wide in these slices, so they are "
-            "not in short axis. Send the short-axis stack.",
+            f"The LV is {wall.elongation:.1f} times as long as it is wide in these slices, so they "
+            "are not in short axis. Send the short-axis stack.",
         )
 
 
@@ -112,14 +111,12 @@ def _emptied(heart: Heart) -> Floats:
     return np.asarray(1 - cavity[heart.es_phase] / cavity[heart.ed_phase])
 
 
-def _check_coverage(heart: Heart) -> None:
+def _check_apex(heart: Heart) -> None:
     wall, cine = heart.ed_wall, heart.cine
     cavity = heart.areas_mm2[LV][heart.ed_phase, wall.slices]
-    length_mm = np.gradient(cine.slice_positions_mm)[wall.slices].sum()
-    slenderness = length_mm / (2 * wall.outer_mm.mean(1).max())
     levels = np.zeros(len(wall.slices))
-    if heart.levels is not None:
-        levels = np.nan_to_num(heart.levels[heart.ed_phase, wall.slices])
+    if heart.readings:
+        levels = np.nan_to_num(heart.readings.levels[heart.ed_phase, wall.slices])
     # A ventricle narrows toward the apex, so the last slice's area tells how much lies past it.
     # It can end bluntly between two slices, if they are far apart or it has an aneurysm.
     at_edge = wall.slices[-1] == cine.pixels.shape[1] - 1
@@ -133,10 +130,16 @@ def _check_coverage(heart: Heart) -> None:
             f"The LV still has {last_area:.0%} of its widest area in the last slice that shows "
             "it. Send the apical slices too.",
         )
-    first_level = levels[:2].mean() - 1 / len(levels)
+
+
+def _check_base(heart: Heart, calibration: Calibration) -> None:
+    wall = heart.ed_wall
+    cavity = heart.areas_mm2[LV][heart.ed_phase, wall.slices]
+    length_mm = np.gradient(heart.cine.slice_positions_mm)[wall.slices].sum()
+    slenderness = length_mm / (2 * wall.outer_mm.mean(1).max())
     # A stub that narrows from its very first slice is an apex, whatever the segmenter reads.
     stub = slenderness * cavity.mean() / cavity.max() < 0.5 and cavity[1:].max() < 0.9 * cavity[0]
-    if stub or any(slenderness < most and first_level > least for most, least in BASE_IS_MISSING):
+    if stub or base_is_missing(heart, calibration.open_base):
         raise Refusal(
             "base_missing",
             f"The stack shows {length_mm:.0f} mm of the LV and starts well below the valves. "
@@ -149,9 +152,23 @@ def curve_jump(heart: Heart, code: int) -> float | None:
     curve_ml, floor = heart.volume_ml(code), HARMLESS_STEP[code]
     if len(curve_ml) < FULL_CYCLE_PHASES:
         return None
-    step = np.abs(curve_ml - np.roll(curve_ml, 1)).max()
+    step = np.abs(curve_ml - np.roll(curve_ml, 1))[0 if heart.closed else 1 :].max()
     allowed = max(max(0.45, 7 / len(curve_ml)) * np.ptp(curve_ml), floor * curve_ml.max())
     return float(step / curve_ml.max()) if step > allowed else None
+
+
+def _lacks_an_extreme(heart: Heart) -> bool:
+    """Whether an open cycle may have stopped before ES, or started after ED.
+
+    It holds ES if the LV empties before that phase and fills after it. A cine starts at the R wave,
+    so it holds ED unless the LV is already emptying at its fastest.
+    """
+    curve, ed, es = heart.volume_ml(LV), heart.ed_phase, heart.es_phase
+    if heart.closed:
+        return False
+    refilled = curve[es:].max() - curve[es] > REFILLED * np.ptp(curve)
+    steps = -np.diff(curve)
+    return bool(not refilled or es == 0 or (ed == 0 and steps[0] > EMPTYING * steps.max()))
 
 
 def _slice_out_of_step(heart: Heart) -> bool:
@@ -206,23 +223,25 @@ def lv_faults(heart: Heart) -> list[Flag]:
         faults.append(
             (
                 "volume_curve_jumps",
-                f"The LV's volume jumps by {jump:.0%} between two phases: the cine may cover part "
-                "of the cycle, or be out of order.",
+                f"The LV's volume jumps by {jump:.0%} between two phases: the cine may lack some, "
+                "or be out of order.",
             )
         )
+    if not heart.corrected and _lacks_an_extreme(heart):
+        cause = "The cine covers only part of the beat, and may lack end-diastole or end-systole."
+        faults.append(("volume_curve_jumps", cause))
     if not heart.corrected and (_slice_out_of_step(heart) or _slice_out_of_phase(heart)):
         faults.append(("slice_out_of_step", "One slice does not beat with the others."))
     return [Flag(code, f"{cause} No values are given. {LOOK}") for code, cause in faults]
 
 
 def rv_faults(heart: Heart) -> list[Flag]:
-    curve = heart.volume_ml(RV)
-    edv, esv = curve[heart.ed_phase], curve[heart.es_phase]
+    edv, esv = heart.volume_ml(RV)[list(heart.rv_phases)]
     if not (12 <= edv <= 800 and 0.08 * edv <= esv < edv):
         cause = "The RV's volumes are not a human heart's."
     elif not heart.corrected and (jump := curve_jump(heart, RV)):
         cause = f"The RV's volume jumps by {jump:.0%} between two phases."
-    elif _touches_border(heart.labels[heart.ed_phase] == RV):
+    elif _touches_border(heart.labels[heart.rv_phases[0]] == RV):
         cause = "The RV reaches the edge of the images."
     else:
         return []
@@ -239,24 +258,3 @@ def trusted_labels(heart: Heart) -> tuple[tuple[int, ...], list[Flag]]:
 
 def _touches_border(mask: np.ndarray) -> bool:
     return bool(mask[:, [0, -1]].sum() + mask[:, :, [0, -1]].sum() > 20)
-
-
-def reasons_against_diagnosis(exam: Exam) -> list[Flag]:
-    """The measurements stand, but the cascade never saw such a study."""
-    flags, cine = [], exam.short_axis
-    if cine.slice_spacing_mm > WIDE_SPACING_MM + 0.05:
-        flags.append(
-            Flag(
-                "wide_slice_spacing",
-                f"Slices are {cine.slice_spacing_mm:.1f} mm apart, so volumes are approximate and "
-                f"no pattern is suggested. Acquire them at most {WIDE_SPACING_MM:.0f} mm apart.",
-            )
-        )
-    age = exam.subject.age_years
-    if age is not None and age < ADULT_YEARS:
-        flags.append(
-            Flag(
-                "under_18", "No pattern is suggested, because the cascade learnt from adults only."
-            )
-        )
-    return flags

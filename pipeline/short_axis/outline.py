@@ -1,24 +1,22 @@
-"""From a cine to a `Heart`: locate, segment, apply the anatomical rules, choose ED and ES."""
+"""From a cine to a `Heart`: locate, segment, place the valve planes, and choose ED and ES."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.geometry.heart import Heart, reversed_stack
-from pipeline.geometry.labels import areas, frame_labels, label_box
+from pipeline.geometry.heart import Heart, SliceReadings, reversed_stack
+from pipeline.geometry.labels import Labels, frame_labels, label_box
 from pipeline.geometry.view import View, resample
 from pipeline.networks.models import Models
-from pipeline.short_axis.anatomy import is_base_first, remove_strays, settle_apex, settle_base
+from pipeline.short_axis.anatomy import is_base_first, remove_strays, settle_apex
+from pipeline.short_axis.chambers import Chambers, Phases
 from pipeline.short_axis.locate import NO_HEART, locate
-from pipeline.short_axis.phases import ed_and_es
-from pipeline.short_axis.segment import segment
+from pipeline.short_axis.segment import Pass, ensemble, segment
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import LV, Cine, Refusal
-
-SURE_SIDE = 2.0
-"""Log-odds from which the segmenter's reading of anterior and inferior is used."""
 
 
 def upload(cine: Cine, device: torch.device) -> Tensor:
@@ -26,14 +24,6 @@ def upload(cine: Cine, device: torch.device) -> Tensor:
     air = float(np.percentile(cine.pixels[:, :, ::7, ::7], 0.5))
     pixels = torch.from_numpy(np.ascontiguousarray(cine.pixels)).to(device)
     return (pixels - air).clamp_(0, 1e12)
-
-
-def seen_from_apex(base_first_cine: Cine) -> bool | None:
-    """From the apex, the anterior wall follows the septum clockwise."""
-    if base_first_cine.orientation is None:
-        return None
-    toward_apex, down, right = base_first_cine.orientation
-    return bool(np.cross(right, down) @ toward_apex < 0)
 
 
 def _badly_framed(used: View, better: View) -> bool:
@@ -44,51 +34,70 @@ def _badly_framed(used: View, better: View) -> bool:
     )
 
 
-def outline(cine: Cine, models: Models, stopwatch: Stopwatch) -> Heart:
-    with stopwatch.stage("locate"):
+def _without_strays(labels: Labels) -> Labels:
+    if not (labels == LV).any():
+        raise Refusal(*NO_HEART)
+    box = label_box(labels)
+    inside = np.ascontiguousarray(labels[:, :, *box])
+    remove_strays(inside)
+    labels[:, :, *box] = inside
+    return labels
+
+
+def _chambers_in(
+    view: View, pixels: Tensor, cine: Cine, models: Models, watch: Stopwatch
+) -> Chambers:
+    with watch.stage("segment"):
+        images = resample(pixels, cine.spacing_mm, view)
+        labels, readings = segment(images, view, cine, [Pass(models.segmenters[0])])
+    with watch.stage("anatomy"):
+        base_first = is_base_first(_without_strays(labels), readings.levels)
+        if not base_first:
+            cine, pixels, labels = reversed_stack(cine), pixels.flip(1), labels[:, ::-1]
+            readings = SliceReadings(*(reading[:, ::-1] for reading in readings))
+        settle_apex(labels, readings.doubt)
+    return Chambers(
+        cine=cine, pixels=pixels, base_first=base_first, view=view, labels=labels, readings=readings
+    )
+
+
+def _first_pass(cine: Cine, models: Models, watch: Stopwatch) -> tuple[Chambers, Phases]:
+    """It is run again if the locator's view proves poor."""
+    with watch.stage("locate"):
         pixels = upload(cine, models.device)
         view = locate(pixels, cine, models)
-    heart = _outline_in(view, pixels, cine, models, stopwatch)
-    if _badly_framed(view, heart.view):
-        return _outline_in(heart.view, pixels, cine, models, stopwatch)
-    return heart
+    for _ in range(2):
+        chambers = _chambers_in(view, pixels, cine, models, watch)
+        with watch.stage("anatomy"):
+            valves = chambers.valves(models.calibration)
+            phases = chambers.phases(valves)
+            extremes = chambers.ventricles(valves, list(phases["lv"]))
+            if not (extremes == LV).any():
+                raise Refusal(*NO_HEART)
+            view = frame_labels(extremes, cine.spacing_mm, models.framing)
+        if not _badly_framed(chambers.view, view):
+            break
+    return chambers, phases
 
 
-def _outline_in(view: View, pixels: Tensor, cine: Cine, models: Models, watch: Stopwatch) -> Heart:
+def _by_ensemble(chambers: Chambers, phases: list[int], models: Models) -> Chambers:
+    cine, view = chambers.cine, chambers.view
+    images = resample(chambers.pixels[phases], cine.spacing_mm, view)
+    found, agreed = segment(images, view, cine, ensemble(models.segmenters))
+    settle_apex(_without_strays(found), agreed.doubt)
+    labels, readings = chambers.labels.copy(), np.array(chambers.readings)
+    labels[phases], readings[:, phases] = found, agreed
+    return replace(chambers, labels=labels, readings=SliceReadings(*readings))
+
+
+def outline_chambers(cine: Cine, models: Models, watch: Stopwatch) -> tuple[Chambers, Phases]:
+    """One pass over every phase finds ED and ES, which the ensemble then outlines again."""
+    chambers, phases = _first_pass(cine, models, watch)
     with watch.stage("segment"):
-        found = segment(resample(pixels, cine.spacing_mm, view), view, cine, models)
+        return _by_ensemble(chambers, sorted({*phases["lv"], *phases["rv"]}), models), phases
+
+
+def outline(cine: Cine, models: Models, watch: Stopwatch) -> Heart:
+    chambers, phases = outline_chambers(cine, models, watch)
     with watch.stage("anatomy"):
-        if not (found.labels == LV).any():
-            raise Refusal(*NO_HEART)
-        box = label_box(found.labels)
-        labels = np.ascontiguousarray(found.labels[:, :, *box])
-        levels, doubt = found.levels, found.doubt
-        remove_strays(labels)
-        base_first = is_base_first(labels, levels)
-        if not base_first:
-            cine, pixels = reversed_stack(cine), pixels.flip(1)
-            labels, levels, doubt = labels[:, ::-1], levels[:, ::-1], doubt[:, ::-1]
-        toward_lv = view.axes()[1].numpy() * cine.spacing_mm
-        lateral = np.tensordot(toward_lv, np.indices(labels.shape[2:], np.float64), axes=1)
-        settle_apex(labels, doubt)
-        settle_base(labels, doubt, slice_spacing_mm=cine.slice_spacing_mm, lateral=lateral)
-        ed_phase, es_phase = ed_and_es(areas(labels, LV) @ np.gradient(cine.slice_positions_mm))
-        whole = np.zeros(cine.pixels.shape, np.uint8)
-        whole[:, :, *found.box][:, :, *box] = labels
-        if not (labels[ed_phase] == LV).any():
-            raise Refusal(*NO_HEART)
-        clockwise = seen_from_apex(cine)
-        if clockwise is None and abs(found.clockwise) >= SURE_SIDE:
-            clockwise = found.clockwise > 0
-        return Heart(
-            cine=cine,
-            pixels=pixels,
-            labels=whole,
-            base_first=base_first,
-            ed_phase=ed_phase,
-            es_phase=es_phase,
-            view=frame_labels(whole[[ed_phase, es_phase]], cine.spacing_mm, models.framing),
-            clockwise=clockwise,
-            levels=levels,
-            doubt=doubt,
-        )
+        return chambers.heart(phases, models.calibration, models.framing)

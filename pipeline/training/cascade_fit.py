@@ -4,41 +4,38 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 
+from pipeline.analyse import analyse
 from pipeline.data.acdc import DatasetError, Patient
-from pipeline.data.nifti import subject_from_info
-from pipeline.geometry.heart import Heart
 from pipeline.interpret.cascade import UNMATCHED, Cascade, Classifier
-from pipeline.interpret.features import indexed, lv_features, motion_features, rv_features
+from pipeline.interpret.features import indexed
 from pipeline.measurements import FEATURES, PATTERNS
-from pipeline.motion.tracking import track, tracked_slices
 from pipeline.networks.models import Models
-from pipeline.training.cases import cycle_motion_features
-from pipeline.types import RV
+from pipeline.training.logistic import fit_logistic
+from pipeline.types import Exam, Refusal
 
-Steps = Mapping[str, Sequence[str]]
+StepFeatures = Mapping[str, Sequence[str]]
 
-PAPER_STEPS: Steps = {
+PAPER_STEPS: StepFeatures = {
     "RVA": ("rv_edv", "rv_ef", "rv_lv_ratio"),
     "HCM": ("lv_ef", "myocardium_cavity_ratio", "max_thickness"),
     "DCM": ("lv_esv", "rmd", "tmd"),
     "MINF": ("lv_ef",),
 }
 """Zheng 2019, Table 2."""
-STEPS: Steps = {
+STEPS: StepFeatures = {
     **PAPER_STEPS,
     "RVA": (*PAPER_STEPS["RVA"], "es_rv_lv_ratio"),
     "DCM": (*PAPER_STEPS["DCM"], "es_thickness_spread"),
 }
 INVERSE_REGULARISATION = 10
-DISPARITIES, EVEN_SHARE = ("rmd", "tmd", "es_thickness_spread"), 0.6
+UNMATCHED_WEIGHTS = {"DCM": 100}
+"""How much a NOR patient counts in a step. Evenness tells DCM from an infarct, but it is far worse
+to call an even heart of usual size dilated than to confuse those two."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
+class FeatureRow:
     """One patient's features, with plain volumes."""
 
     name: str
@@ -51,59 +48,45 @@ class Row:
         return indexed(self.features, self.body_surface_m2 if use_body_size else None)
 
 
-@torch.inference_mode()
-def feature_row(heart: Heart, patient: Patient, models: Models) -> Row | None:
-    """Motion is taken over the cycle where it was recorded, and from ED to ES otherwise."""
-    slices = tracked_slices(heart)
-    measurable = slices and heart.es_wall.closed.any() and heart.volume_ml(RV)[heart.ed_phase]
-    if patient.group not in PATTERNS or not measurable:
+def feature_row(patient: Patient, models: Models) -> FeatureRow | None:
+    """As the pipeline reports them for ED and ES, or `None` if it withholds any."""
+    exam = patient.exam
+    try:
+        features = analyse(Exam(short_axis=exam.short_axis), models).result.features
+    except Refusal:
         return None
-    motion = cycle_motion_features(heart, patient, models) or motion_features(
-        track(heart, slices, models), heart.ed_phase
-    )
-    return Row(
+    known = {name: value for name, value in features.items() if value is not None}
+    if patient.group not in PATTERNS or len(known) < len(FEATURES):
+        return None
+    return FeatureRow(
         name=patient.name,
         fingerprint=patient.fingerprint,
         group=patient.group,
-        features=lv_features(heart) | rv_features(heart) | motion,
-        body_surface_m2=subject_from_info(patient.info).body_surface_m2,
+        features=known,
+        body_surface_m2=exam.subject.body_surface_m2,
     )
-
-
-def _with_even_walls(rows: list[tuple[str, dict[str, float]]]) -> list[dict[str, float]]:
-    """Copies of the NOR patients with less disparity, which is no sign of any disease.
-
-    Evenness tells DCM from an infarct. Without these, enough of it would outweigh a usual size.
-    """
-    return [
-        features | {name: EVEN_SHARE * features[name] for name in DISPARITIES}
-        for group, features in rows
-        if group == UNMATCHED
-    ]
 
 
 def _fit_step(
     label: str, names: Sequence[str], rows: list[tuple[str, dict[str, float]]]
 ) -> Classifier:
-    copies = _with_even_walls(rows) if set(names) & set(DISPARITIES) else []
-    examples = [*rows, *((UNMATCHED, features) for features in copies)]
-    inputs = np.array([[features[name] for name in names] for _, features in examples])
-    # Unscaled, as in the paper, the penalty would fall on fractions and spare millilitres.
-    scaler = StandardScaler().fit(inputs[: len(rows)])
-    model = LogisticRegression(
-        C=INVERSE_REGULARISATION, solver="liblinear", intercept_scaling=10, random_state=0
+    groups, features = zip(*rows, strict=True)
+    weights = [UNMATCHED_WEIGHTS.get(label, 1) if group == UNMATCHED else 1 for group in groups]
+    matches = [group == label for group in groups]
+    fitted = fit_logistic(
+        features, matches, names, inverse_penalty=INVERSE_REGULARISATION, weights=weights
     )
-    model.fit(scaler.transform(inputs), [group == label for group, _ in examples])
-    coefficients = model.coef_[0] / scaler.scale_
     return Classifier(
         label=label,
-        coefficients=dict(zip(names, coefficients.tolist(), strict=True)),
-        intercept=float(model.intercept_[0] - coefficients @ scaler.mean_),
-        means=dict(zip(names, scaler.mean_.tolist(), strict=True)),
+        coefficients=dict(fitted.coefficients),
+        intercept=fitted.intercept,
+        means={name: float(np.mean([row[name] for row in features])) for name in names},
     )
 
 
-def fit_cascade(rows: Sequence[Row], *, use_body_size: bool, steps: Steps = STEPS) -> Cascade:
+def fit_cascade(
+    rows: Sequence[FeatureRow], *, use_body_size: bool, steps: StepFeatures = STEPS
+) -> Cascade:
     """Each step learns from the groups that can still reach it."""
     remaining = [
         (row.group, row.inputs(use_body_size=use_body_size))

@@ -1,4 +1,4 @@
-"""Augmented examples for the locator and the segmenter, and their loss."""
+"""Labelled slices as augmented examples, and the locator's use of them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
-from torch.nn import functional
 
 from pipeline.data.acdc import Patient
 from pipeline.geometry.labels import frame_labels
 from pipeline.geometry.view import Framing, View, resample
-from pipeline.networks.inputs import compress, context_step, standardise, tissue_level
+from pipeline.networks.inputs import compress, context_step, tissue_level
 from pipeline.training import augment
 from pipeline.training.loop import Forward
 from pipeline.types import LV, MYOCARDIUM, RV
@@ -49,8 +48,18 @@ class Slice:
     @property
     def level(self) -> float:
         """Place along the LV cavity in this phase: 0 at the valve plane, 1 at the apex."""
-        (cavity,) = (self.patient.labels[self.phase] == LV).any(axis=(1, 2)).nonzero()
+        (cavity,) = self.patient.drawn[LV][self.phase].nonzero()
         return float((self.index - cavity[0] + 0.5) / (cavity[-1] - cavity[0] + 1))
+
+    def depth_mm(self, code: int) -> float:
+        """Below the top face of the first slice in which the expert drew this label."""
+        first = int(self.patient.drawn[code][self.phase].argmax())
+        return (self.index - first + 0.5) * self.patient.slice_spacing_mm
+
+    def shadow(self, codes: tuple[int, ...]) -> Tensor:
+        """What these labels cover in this slice or the next two, in either phase."""
+        near = self.patient.labels[:, : self.index + 3]
+        return torch.from_numpy(np.isin(near, codes).any((0, 1))).float()
 
     def neighbour(self, offset: int) -> "Slice":
         last = self.patient.images.shape[1] - 1
@@ -87,79 +96,24 @@ class LabelledSlices:
         return self.slices[rng.choice(len(self.slices), p=self.chances)]
 
 
-def label_loss(logits: Tensor, target: Tensor) -> Tensor:
+def label_loss(probabilities: Tensor, target: Tensor) -> Tensor:
     """Cross-entropy plus Dice over the whole batch, so that empty slices count too."""
-    log_probabilities = logits.log_softmax(1)
-    cross_entropy = -(target * log_probabilities).sum(1).mean()
-    found, true = log_probabilities[:, 1:].exp(), target[:, 1:]
+    cross_entropy = -(target * (probabilities + 1e-6).log()).sum(1).mean()
+    found, true = probabilities[:, 1:], target[:, 1:]
     overlap = 2 * (found * true).sum((0, 2, 3)) + 1
     dice = overlap / ((found.square() + true.square()).sum((0, 2, 3)) + 1)
     return cross_entropy + 1 - dice.mean()
 
 
-def _mirrored(images: Tensor, target: Tensor, rng: Generator) -> tuple[Tensor, Tensor, bool]:
+def randomly_mirrored(
+    images: Tensor, target: Tensor, rng: Generator
+) -> tuple[Tensor, Tensor, bool]:
     """Neither the order of the slices nor which wall is anterior is known at inference."""
     if rng.random() < 0.5:
         images = images.flip(0)
     if rng.random() < 0.5:
         return images.flip(1), target.flip(1), True
     return images, target, False
-
-
-class SegmenterExamples(LabelledSlices):
-    def example(self, rng: Generator) -> tuple[Tensor, ...]:
-        centre = self.draw(rng)
-        view = augment.jittered(centre.view, rng)
-        warp = augment.random_warp_mm(rng, bend_mm=4.5, stretch_mm=4)
-        target = soft_labels(centre.labels, centre.patient, view, warp)
-        image = centre.seen_in(view, warp)
-        if rng.random() < 0.3:
-            image = augment.with_uneven_blood(image, target[RV] + target[LV], rng)
-        step = context_step(centre.patient.slice_spacing_mm) * (2 if rng.random() < 0.1 else 1)
-        above, below = (
-            self._context(centre, offset, image, view, warp, rng) for offset in (-step, step)
-        )
-        images = augment.noisy(augment.recontrasted(torch.stack([above, image, below]), rng), rng)
-        images, target, mirrored = _mirrored(standardise(images), target, rng)
-        return images, target, torch.tensor([centre.level, not mirrored])
-
-    def loss(self, network: Forward, batch: list[Tensor]) -> Tensor:
-        """The labels, and two facts about the slice that are read off inside the LV.
-
-        ACDC shows hearts from the apex: clockwise from the septum comes the anterior wall.
-        """
-        images, target, facts = batch
-        output = network(images)
-        lv = target[:, MYOCARDIUM:].sum(1, keepdim=True)
-        area = lv.sum((2, 3))
-        level, clockwise = ((output[:, 4:] * lv).sum((2, 3)) / area.clamp(min=1)).unbind(1)
-        level_error = functional.smooth_l1_loss(level, facts[:, 0], reduction="none", beta=0.1)
-        side_error = functional.binary_cross_entropy_with_logits(
-            clockwise, facts[:, 1], reduction="none"
-        )
-        fact_error = (0.15 * level_error + 0.02 * side_error) * (area[:, 0] > 1)
-        return label_loss(output[:, :4], target) + fact_error.mean()
-
-    def _context(
-        self, centre: Slice, offset: int, image: Tensor, view: View, warp: Tensor, rng: Generator
-    ) -> Tensor:
-        """A neighbouring slice, chosen so that a stack's end says little about the labels."""
-        if rng.random() < 0.08:
-            return image
-        other = centre.neighbour(offset)
-        past_base = offset < 0 and other.index == centre.index
-        among_atria = offset > 0 and not centre.labels.any() and centre.index == 0
-        if self.atrial and rng.random() < 0.5 * past_base + 0.25 * among_atria:
-            own = [s for s in self.atrial if s.patient is centre.patient] or self.atrial
-            other = own[rng.integers(len(own))]
-            if other.patient is not centre.patient:
-                turn = view.angle - centre.view.angle
-                view = replace(other.view, angle=other.view.angle + turn)
-            warp = warp + augment.random_warp_mm(rng, bend_mm=4, stretch_mm=3)
-        elif other.index == centre.index:
-            return image
-        breath_hold_mm = 5 if rng.random() < 0.15 else 0.7
-        return other.seen_in(augment.shifted(view, rng, breath_hold_mm), warp)
 
 
 class LocatorExamples(LabelledSlices):
@@ -188,7 +142,9 @@ class LocatorExamples(LabelledSlices):
         images = resample(stack[None], centre.patient.spacing_mm, view, warp_mm=warp)[0]
         images = augment.noisy(augment.recontrasted(images, rng), rng)
         images = compress(images * math.exp(rng.normal(0, 0.3)))
-        return _mirrored(images, soft_labels(centre.labels, centre.patient, view, warp), rng)[:2]
+        return randomly_mirrored(
+            images, soft_labels(centre.labels, centre.patient, view, warp), rng
+        )[:2]
 
     def loss(self, network: Forward, batch: list[Tensor]) -> Tensor:
-        return label_loss(network(batch[0]), batch[1])
+        return label_loss(network(batch[0]).softmax(1), batch[1])

@@ -50,13 +50,18 @@ def fit(
     network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     kernels = [p for p in network.parameters() if p.ndim == 4 and p is not network.head.weight]
     others = [p for p in network.parameters() if all(p is not kernel for kernel in kernels)]
+    # Unlike float16, bfloat16 needs no scaling of the loss.
+    halved = fast_precision(device) is torch.bfloat16
     optimisers: list[torch.optim.Optimizer] = [
-        Muon(kernels, lr=0.012 * rate, weight_decay=0.04),
+        Muon(
+            kernels,
+            lr=0.012 * rate,
+            weight_decay=0.04,
+            dtype=torch.bfloat16 if halved else torch.float32,
+        ),
         torch.optim.AdamW(others, lr=0.003 * rate, weight_decay=0.01),
     ]
     peaks = [optimiser.defaults["lr"] for optimiser in optimisers]
-    # Unlike float16, bfloat16 needs no scaling of the loss.
-    halved = fast_precision(device) is torch.bfloat16
     forward = torch.autocast(device.type, torch.bfloat16, enabled=halved)(network.forward)
     first = 0
     if checkpoint.exists():

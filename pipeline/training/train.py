@@ -1,7 +1,8 @@
-"""`cinebeat train`: the three networks, then the cascade."""
+"""`cinebeat train`: three networks for each fold, then the calibration and the cascade."""
 
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -9,54 +10,21 @@ import safetensors.torch
 import torch
 from rich.progress import Progress, TimeElapsedColumn
 
-from pipeline.data.acdc import (
-    DatasetError,
-    Patient,
-    is_validation,
-    patient_folders,
-    read_patient,
-)
+from pipeline.data.acdc import DatasetError, Patient, patient_folders, read_patient
 from pipeline.geometry.view import Framing
-from pipeline.networks.model_folder import ModelFolder, sha256, write_model_folder
+from pipeline.interpret.cascade import CASCADES
+from pipeline.networks.calibration import CALIBRATION
+from pipeline.networks.model_folder import ModelFolder, fold_file, sha256, write_model_folder
 from pipeline.networks.models import Models, choose_device, load_framing, load_unet
-from pipeline.networks.unet import Architecture, UNet
-from pipeline.short_axis.outline import outline
-from pipeline.stopwatch import Stopwatch
-from pipeline.training.cascade_fit import Row, feature_row, fit_cascade
-from pipeline.training.cases import two_phase_cine
-from pipeline.training.examples import LocatorExamples, SegmenterExamples
+from pipeline.networks.unet import UNet
+from pipeline.training import cross_fit
+from pipeline.training.architectures import ARCHITECTURES, FRAMING, LOCATOR_PIXEL_MM
+from pipeline.training.examples import LocatorExamples
 from pipeline.training.flow_examples import FlowExamples
 from pipeline.training.loop import Examples, fit
-from pipeline.types import Refusal
+from pipeline.training.segmenter_examples import SegmenterExamples
 
-FRAMING = Framing(shape=(96, 112), fill=0.76, pixel_range_mm=(1.0, 2.0))
-LOCATOR_PIXEL_MM = 3.0
-ARCHITECTURES = {
-    "locator": Architecture(
-        in_channels=3,
-        out_channels=4,
-        widths=(16, 32, 48, 64),
-        encoder_depths=(1, 1, 1, 2),
-        decoder_depths=(1, 1, 1),
-        sharp_output=False,
-    ),
-    "segmenter": Architecture(
-        in_channels=3,
-        out_channels=6,
-        widths=(32, 64, 96, 128),
-        encoder_depths=(1, 2, 2, 3),
-        decoder_depths=(2, 1, 1),
-        sharp_output=True,
-    ),
-    "flow": Architecture(
-        in_channels=2,
-        out_channels=2,
-        widths=(24, 48, 64, 96),
-        encoder_depths=(1, 2, 2, 2),
-        decoder_depths=(1, 1, 1),
-        sharp_output=False,
-    ),
-}
+FOLDS = 5
 FINE_TUNING_RATE = 0.4
 
 
@@ -68,65 +36,116 @@ class Plan:
     new_flow: bool = False
     """Start the flow from random weights even so, for a comparison that must not see masks."""
     seed: int = 0
-    flow_mask_weight: float = 1
+    flow_mask_weight: float = 4
     """Times the paper's weight; 0 is its unsupervised comparison."""
     keep_cascade: bool = False
     device: str = "auto"
 
 
+def assign_folds(patients: Sequence[Patient], seen: Sequence[set[str]]) -> dict[str, int]:
+    """By the number that ends each name, unless only another fold has not `seen` the patient.
+
+    Patients with the same images go with the first of them.
+    """
+    folds: dict[str, int] = {}
+    for patient in patients:
+        digits = re.search(r"[0-9]+$", patient.name)
+        number = int(digits[0]) if digits else int(patient.fingerprint, 16)
+        choices = [(number + step) % len(seen) for step in range(len(seen))]
+        unseen = (fold for fold in choices if patient.fingerprint not in seen[fold])
+        folds.setdefault(patient.fingerprint, next(unseen, choices[0]))
+    return folds
+
+
+def _starting_network(name: str, fold: int, plan: Plan) -> tuple[UNet, ModelFolder | None]:
+    origin = None if name == "flow" and plan.new_flow else plan.start_from
+    torch.manual_seed(plan.seed + fold)
+    if origin is None:
+        if not plan.steps[name]:
+            raise DatasetError("A part can be kept only if there is a model to start from.")
+        return UNet(ARCHITECTURES[name]), None
+    network = load_unet(origin, name, fold)
+    if plan.steps[name]:
+        network.widen(ARCHITECTURES[name].out_channels)
+    return network, origin
+
+
+def _examples(name: str, patients: list[Patient], framing: Framing, plan: Plan) -> Examples:
+    if name == "locator":
+        return LocatorExamples(patients, framing, LOCATOR_PIXEL_MM)
+    if name == "segmenter":
+        return SegmenterExamples(patients, framing)
+    return FlowExamples(patients, framing, mask_weight=plan.flow_mask_weight)
+
+
+def _train_fold(
+    fold: int,
+    patients: list[Patient],
+    framing: Framing,
+    checkpoints: Path,
+    plan: Plan,
+    progress: Progress,
+) -> dict[str, UNet]:
+    networks = {name: _starting_network(name, fold, plan) for name in ARCHITECTURES}
+    for name, (network, origin) in networks.items():
+        if steps := plan.steps[name]:
+            run = [[p.fingerprint for p in patients], steps, plan.seed, origin and origin.id]
+            fit(
+                network.to(choose_device(plan.device)),
+                _examples(name, patients, framing, plan),
+                steps=steps,
+                seed=plan.seed + fold,
+                rate=FINE_TUNING_RATE if origin else 1,
+                run=sha256(json.dumps([*run, name == "flow" and plan.flow_mask_weight]).encode()),
+                checkpoint=checkpoints / fold_file(f"{name}.pt", fold),
+                on_step=_reporter(progress, f"{name} of fold {fold}", steps),
+            )
+    return {name: network for name, (network, _) in networks.items()}
+
+
 def train(data: Path, out: Path, checkpoints: Path, plan: Plan) -> ModelFolder:
     start = plan.start_from
-    origins = dict.fromkeys(ARCHITECTURES, start) | ({"flow": None} if plan.new_flow else {})
-    untrained = any(not origin and not plan.steps[name] for name, origin in origins.items())
-    if untrained or (plan.keep_cascade and not start):
+    if plan.keep_cascade and not start:
         raise DatasetError("A part can be kept only if there is a model to start from.")
     patients = [read_patient(folder) for folder in patient_folders(data)]
-    training = [patient for patient in patients if not is_validation(patient.name)]
-    if not training:
-        raise DatasetError(f"Every patient in {data} is in the validation split.")
+    earlier = start.trained_on if start else [set()]
+    seen = earlier if len(earlier) > 1 else earlier * FOLDS
+    folds = assign_folds(patients, seen)
+    if len(set(folds.values())) < 2:
+        raise DatasetError(f"Every patient in {data} falls into one fold. Add others.")
     framing = load_framing(start) if start else FRAMING
-    examples: dict[str, Callable[[], Examples]] = {
-        "locator": lambda: LocatorExamples(training, framing, LOCATOR_PIXEL_MM),
-        "segmenter": lambda: SegmenterExamples(training, framing),
-        "flow": lambda: FlowExamples(training, framing, mask_weight=plan.flow_mask_weight),
-    }
-    seen = [patient.fingerprint for patient in training]
     checkpoints.mkdir(parents=True, exist_ok=True)
-    files, architectures = {}, {}
+    files: dict[str, bytes] = {}
+    trained_on = []
     with Progress(*Progress.get_default_columns(), TimeElapsedColumn()) as progress:
-        for name, architecture in ARCHITECTURES.items():
-            torch.manual_seed(plan.seed)
-            origin = origins[name]
-            network = load_unet(origin, name) if origin else UNet(architecture)
-            if steps := plan.steps[name]:
-                run = [seen, steps, plan.seed, name == "flow" and plan.flow_mask_weight]
-                fit(
-                    network.to(choose_device(plan.device)),
-                    examples[name](),
-                    steps=steps,
-                    seed=plan.seed,
-                    rate=FINE_TUNING_RATE if origin else 1,
-                    run=sha256(json.dumps([*run, origin and origin.id]).encode()),
-                    checkpoint=checkpoints / f"{name}.pt",
-                    on_step=_reporter(progress, name, steps),
-                )
-            files[f"{name}.safetensors"] = _weights(network)
-            architectures[name] = asdict(network.architecture)
+        for fold, before in enumerate(seen):
+            training = [patient for patient in patients if folds[patient.fingerprint] != fold]
+            networks = _train_fold(fold, training, framing, checkpoints, plan, progress)
+            files |= {fold_file(f"{n}.safetensors", fold): _weights(w) for n, w in networks.items()}
+            learnt = {patient.fingerprint for patient in training if any(plan.steps.values())}
+            trained_on.append({"trained_on": sorted(before | learnt)})
         settings = {
             "framing": asdict(framing),
             "locator_pixel_mm": LOCATOR_PIXEL_MM,
-            "networks": architectures,
-            "trained_on": sorted(
-                {*(start.trained_on if start else ()), *(seen if any(plan.steps.values()) else ())}
-            ),
+            "networks": {name: asdict(network.architecture) for name, network in networks.items()},
+            "folds": trained_on,
         }
-        if start and plan.keep_cascade:
-            files["cascade.json"] = start.read("cascade.json")
-        else:
-            write_model_folder(checkpoints / "networks", files, settings)
-            models = Models(ModelFolder(checkpoints / "networks"), device=plan.device, float32=True)
-            rows = [_row(p, models) for p in progress.track(patients, description="cascade")]
-            files["cascade.json"] = _cascades([row for row in rows if row])
+        for name, fit_parts in (
+            (CALIBRATION, cross_fit.calibrations),
+            (CASCADES, cross_fit.cascades),
+        ):
+            parts: cross_fit.Parts = {}
+            if not (name == CASCADES and plan.keep_cascade):
+                write_model_folder(checkpoints / "model", files, settings)
+                folder = ModelFolder(checkpoints / "model")
+                models = [
+                    Models(folder, device=plan.device, fold=fold) for fold in range(len(seen))
+                ]
+                parts = fit_parts(patients, folds, models, progress)
+            if start and not parts:
+                kept = {fold: start.part(name, fold) for fold in (None, *range(len(seen)))}
+                parts = {fold: part for fold, part in kept.items() if part}
+            files |= {fold_file(name, fold): part for fold, part in parts.items()}
     write_model_folder(out, files, settings)
     return ModelFolder(out)
 
@@ -139,18 +158,6 @@ def _reporter(progress: Progress, name: str, steps: int) -> Callable[[int, float
 
 
 def _weights(network: UNet) -> bytes:
-    state = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
-    return safetensors.torch.save(state)
-
-
-@torch.inference_mode()
-def _row(patient: Patient, models: Models) -> Row | None:
-    try:
-        return feature_row(outline(two_phase_cine(patient), models, Stopwatch()), patient, models)
-    except Refusal:
-        return None
-
-
-def _cascades(rows: list[Row]) -> bytes:
-    cascades = [asdict(fit_cascade(rows, use_body_size=use)) for use in (True, False)]
-    return json.dumps(cascades).encode() + b"\n"
+    """In half precision, which is all that inference uses."""
+    state = network.cpu().half().state_dict()
+    return safetensors.torch.save({name: value.contiguous() for name, value in state.items()})

@@ -15,6 +15,8 @@ from pipeline.types.result import (
     Diagnosis,
     Finding,
     Flag,
+    Interval,
+    KeySlice,
     Layout,
     Numbers,
     Refused,
@@ -22,6 +24,7 @@ from pipeline.types.result import (
     SeriesNote,
     Step,
     Term,
+    VentricleBase,
 )
 
 __all__ = [
@@ -39,6 +42,8 @@ __all__ = [
     "Exam",
     "Finding",
     "Flag",
+    "Interval",
+    "KeySlice",
     "Layout",
     "LongAxisCine",
     "Numbers",
@@ -49,5 +54,6 @@ __all__ = [
     "Step",
     "Subject",
     "Term",
+    "VentricleBase",
     "check_size",
 ]

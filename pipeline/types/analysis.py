@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from pipeline.types.result import Analysed
@@ -25,6 +25,8 @@ class Analysis:
     """By slice, `[phase, point, 2]`: the pixels that the flow carries mid-wall points to."""
     saliency: NDArray[np.float32] | None
     """`[2, slice, row, column]` at ED and ES; zero outside the heart's box."""
+    withheld_segments: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    """What the result does not give, for measuring its error."""
 
     @property
     def ed_phase(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import TYPE_CHECKING
 
@@ -56,6 +56,15 @@ class Cine:
     origin_mm: NDArray[np.float64] | None = None
     """Where in the patient the first pixel lies at slice position 0."""
 
+    def sliced(self, kept: slice) -> Cine:
+        positions_mm = self.slice_positions_mm[kept]
+        return replace(self, pixels=self.pixels[:, kept], slice_positions_mm=positions_mm)
+
+    @property
+    def phase_ms(self) -> float | None:
+        times = self.phase_times_ms
+        return None if times is None else float(times[-1] - times[0]) / (len(times) - 1)
+
     @property
     def slice_spacing_mm(self) -> float:
         return float(median(self.slice_positions_mm[1:] - self.slice_positions_mm[:-1]))
@@ -81,3 +90,7 @@ class Exam:
     subject: Subject = Subject()
     flags: tuple[Flag, ...] = ()
     """What the reader of the files noticed."""
+
+    @property
+    def right_sided(self) -> bool:
+        return any(flag.code == "right_sided_heart" for flag in self.flags)

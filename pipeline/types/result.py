@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 Numbers = Mapping[str, float | None]
+Interval = tuple[float, float]
 Curve = tuple[float, ...]
 GROUPS = ("lv", "rv", "body", "saliency")
 
@@ -62,6 +63,8 @@ class Finding:
     code: str
     message: str
     source: str
+    borderline: bool = False
+    """The value's interval straddles the limit. Otherwise all of it lies past the limit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +91,35 @@ class Layout:
     """Whether the anterior wall follows the septum clockwise in the images, if that is known."""
     trusted_labels: tuple[int, ...]
     """The structures whose contours passed the quality checks: 1 RV, 2 myocardium, 3 LV."""
+    closed: bool = True
+    """Whether the first phase follows the last. Prospective gating stops before the beat's end."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeySlice:
+    """The basal slice whose doubt matters most to a ventricle's EF."""
+
+    slice: int
+    phase: int
+    moment: str
+    """`ED` or `ES`."""
+    chance: float
+    """That a reader would count it."""
+    ef_with_percent: float
+    ef_without_percent: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class VentricleBase:
+    """Where a ventricle ends."""
+
+    ed_phase: int
+    es_phase: int
+    plane_mm: Curve = ()
+    """By phase: the valve plane, from the middle of the most basal slice toward the apex."""
+    cut_ml: Mapping[str, Curve] = field(default_factory=dict)
+    """For `cavity` and `myocardium`, by phase: the reported volume less the labelled voxels'."""
+    key_slice: KeySlice | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +135,14 @@ class _Document:
     rv: Numbers
     body: Numbers
     saliency: Numbers
+    intervals: Mapping[str, Interval] = field(default_factory=dict)
+    """By measurement: where the value of one of ACDC's readers lies in nine of ten patients."""
+    bases: Mapping[str, VentricleBase] = field(default_factory=dict)
+    """For `lv` and `rv`."""
+    segment_margins: Mapping[str, float] = field(default_factory=dict)
+    """By segmental measurement: nine in ten segments lie this close to an ACDC reader's."""
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    """By segmental measurement: why it is never given."""
     segments: Mapping[str, tuple[float | None, ...]]
     """For each segmental measurement, the 16 AHA segments."""
     curves: Mapping[str, Curve | tuple[Curve, ...]] = field(default_factory=dict)
@@ -128,6 +168,20 @@ class Analysed(_Document):
     status: Literal["analysed"] = "analysed"
     refusal: None = None
     cine: Layout
+
+    def extremes(self, side: str) -> tuple[int, int]:
+        """The ED and ES at which `lv` or `rv` was measured."""
+        where = self.bases.get(side, self.cine)
+        return where.ed_phase, where.es_phase
+
+    @property
+    def measured_phases(self) -> dict[int, str]:
+        """With their names: ED and ES, then the RV's own if it has any."""
+        names = dict(zip(self.extremes("lv"), ("ED", "ES"), strict=True))
+        for phase, name in zip(self.extremes("rv"), ("RV ED", "RV ES"), strict=True):
+            if self.rv["edv_ml"] is not None:
+                names.setdefault(phase, name)
+        return names
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ import highdicom  # noqa: F401
 import nibabel  # noqa: F401
 import numpy as np
 import pydicom
+import scipy.interpolate
 import scipy.ndimage  # noqa: F401
 import torch
 

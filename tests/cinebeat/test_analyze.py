@@ -123,6 +123,8 @@ def test_a_refusal_is_a_result_without_images():
         (BLANK, {"spacing_mm": (-10, 1.8, 1.8)}, ValueError, "positive"),
         (BLANK, {"spacing_mm": SPACING, "phase_times_ms": [0]}, ValueError, "each phase"),
         (BLANK, {"spacing_mm": SPACING, "phase_times_ms": [9, 0]}, ValueError, "increase"),
+        (BLANK, {"spacing_mm": SPACING, "phase_times_ms": [0, 0.4]}, ValueError, "milliseconds"),
+        (BLANK, {"spacing_mm": SPACING, "heart_rate_bpm": 923}, ValueError, "20 to 250"),
     ],
 )
 def test_a_wrong_argument_is_named(source, options, error, words, tmp_path, monkeypatch):

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import torch
 
+from pipeline.analyse import analyse
 from pipeline.data.phantom import Phantom
 from pipeline.geometry.heart import reversed_stack
 from pipeline.motion.tracking import track, tracked_slices
 from pipeline.short_axis.outline import outline
 from pipeline.stopwatch import Stopwatch
-from pipeline.types import LV
+from pipeline.types import LV, RV, Flag
 from tests.support.studies import SMALL, analyse_cine
 
 HEARTS = {
@@ -103,10 +104,59 @@ def test_a_still_wall_shows_in_its_aha_segment(
     cine = turned(replace(SMALL, phases=2, still_angle=angle).cine(), False, mirrored)
     for _ in range(quarter_turns):
         cine = turned(cine, True, True)
-    segments = analyse_cine(reversed_stack(cine) if apex_first else cine, models).result.segments
+    analysis = analyse_cine(reversed_stack(cine) if apex_first else cine, models)
+    segments = analysis.result.segments
     assert 7 + np.argmin(segments["thickening_percent"][6:12]) == segment
-    assert 7 + np.argmin(segments["radial_strain_percent"][6:12]) == segment
+    assert 7 + np.argmin(analysis.withheld_segments["radial_strain_percent"][6:12]) == segment
 
 
 def test_an_even_wall_of_usual_size_and_strength_matches_no_pattern(analysis):
     assert (analysis.result.diagnosis.label, analysis.result.diagnosis.runner_up) == ("NOR", None)
+
+
+def test_the_cascade_takes_the_reports_own_numbers(analysis):
+    values, features = analysis.result.values, analysis.result.features
+    assert features["rv_ef"] == pytest.approx(values["rv_ef_percent"] / 100)
+    assert features["lv_ef"] == pytest.approx(values["lv_ef_percent"] / 100)
+    assert features["lv_esv"] == pytest.approx(values["lv_esv_ml_m2"], abs=0.1)
+    assert features["max_thickness"] == values["lv_max_wall_mm"]
+
+
+def test_motion_features_are_the_same_with_two_phases_and_with_all(cine, analysis, models):
+    pair = replace(cine, pixels=cine.pixels[[0, SMALL.es_phase]], phase_times_ms=None)
+    found = analyse_cine(pair, models).result.features
+    for name in ("rmd", "tmd", "es_thickness_spread"):
+        assert found[name] == pytest.approx(analysis.result.features[name], rel=0.05)
+
+
+def test_the_volumes_are_the_labelled_voxels_and_the_stated_cut(cine, analysis):
+    voxel_ml, result = np.prod(cine.spacing_mm) * cine.slice_spacing_mm / 1000, analysis.result
+    for side, code in (("lv", LV), ("rv", RV)):
+        counted = (analysis.labels == code).sum((1, 2, 3)) * voxel_ml
+        curve = counted + result.bases[side].cut_ml["cavity"]
+        assert result.curves[f"{side}_volume_ml"] == pytest.approx(curve, abs=0.06)
+
+
+def test_segmental_strain_is_withheld_with_its_reason(analysis):
+    assert set(analysis.result.segments["circumferential_strain_percent"]) == {None}
+    assert "whole wall" in analysis.result.withheld["circumferential_strain_percent"]
+
+
+def test_a_prospectively_gated_cine_keeps_its_numbers_and_has_no_filling_rate(models):
+    whole = replace(SMALL, phases=20).cine()
+    short = replace(whole, pixels=whole.pixels[:17], phase_times_ms=whole.phase_times_ms[:17])
+    expected, found = (analyse_cine(cine, models).result for cine in (whole, short))
+    assert found.lv["ef_percent"] == pytest.approx(expected.lv["ef_percent"], abs=1)
+    assert found.lv["peak_ejection_ml_s"] == pytest.approx(
+        expected.lv["peak_ejection_ml_s"], rel=0.1
+    )
+    assert (found.lv["peak_filling_ml_s"], [flag.code for flag in found.flags]) == (
+        None,
+        ["open_cycle"],
+    )
+
+
+def test_a_heart_on_the_right_side_gets_volumes_only(exam, analysis, models):
+    found = analyse(replace(exam, flags=(Flag("right_sided_heart", ""),)), models).result
+    assert (found.lv, found.diagnosis.label) == (analysis.result.lv, None)
+    assert set(found.segments["thickness_mm"]) == {None}

@@ -23,7 +23,9 @@ def numbers(items):
     for item in (item for item in items if item.ValueType == "NUM"):
         value = item.MeasuredValueSequence[0]
         modifiers = [
-            child.ConceptCodeSequence[0].CodeValue for child in item.get("ContentSequence", [])
+            child.ConceptCodeSequence[0].CodeValue
+            for child in item.get("ContentSequence", [])
+            if child.ValueType == "CODE"
         ]
         phase = "ED" if "416190007" in modifiers else "ES" if "416430001" in modifiers else None
         key = (
@@ -32,6 +34,18 @@ def numbers(items):
             phase,
         )
         found.setdefault(key, []).append(float(value.NumericValue))
+    return found
+
+
+def intervals(items):
+    """Each number that has limits, as the number's unit and value, then the limits."""
+    found = set()
+    for item in (item for item in items if item.ValueType == "NUM"):
+        limits = [child for child in item.get("ContentSequence", []) if child.ValueType == "NUM"]
+        values = [each.MeasuredValueSequence[0] for each in (item, *limits)]
+        (unit,) = {value.MeasurementUnitsCodeSequence[0].CodeValue for value in values}
+        if limits:
+            found.add((unit, *(float(value.NumericValue) for value in values)))
     return found
 
 

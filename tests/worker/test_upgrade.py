@@ -13,18 +13,7 @@ from tests.support import reports
 from tests.support.bench import Bench
 from tests.support.stand_ins import capture, localiser
 
-RELEASE = "828e453"
 HERE = Path(__file__).parent
-
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(
-        ["git", "archive", RELEASE], cwd=HERE.parents[1], capture_output=True, check=True
-    )
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return folder
 
 
 def test_a_data_folder_of_the_first_release(

@@ -23,6 +23,8 @@ TABLE = {
     "status": "Status",
     "label": "Label",
     "lv_ef_percent": "LV EF",
+    "lv_ef_percent_low": "from",
+    "lv_ef_percent_high": "to",
     "review_state": "Review",
     "final_label": "Signed as",
 }

@@ -13,7 +13,9 @@ app = typer.Typer()
 Data = Annotated[
     Path, typer.Argument(exists=True, file_okay=False, help="Patient folders in ACDC's layout.")
 ]
-Steps = Annotated[int, typer.Option(min=0, help="Of 16 images; 0 keeps the starting network.")]
+Steps = Annotated[
+    int, typer.Option(min=0, help="Of 16 images, for each fold; 0 keeps the starting network.")
+]
 
 
 @app.command()
@@ -33,15 +35,15 @@ def train(
         bool, typer.Option("--new-flow", help="When fine-tuning, start the flow from nothing.")
     ] = False,
     locator_steps: Steps = 3500,
-    segmenter_steps: Steps = 12000,
-    flow_steps: Steps = 5000,
+    segmenter_steps: Steps = 10000,
+    flow_steps: Steps = 3000,
     flow_mask_weight: Annotated[
         float, typer.Option(min=0, help="Times the paper's. 0 trains the flow unsupervised.")
-    ] = 1,
+    ] = 4,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     config: Config = None,
 ) -> None:
-    """Train the networks and fit the cascade. Patients numbered by a multiple of 5 are held out."""
+    """Train the networks in five folds, then fit the intervals and the cascade."""
     settings = settings_from(config)
     from pipeline.data.acdc import DatasetError
     from pipeline.networks.model_folder import ModelFolder
@@ -77,30 +79,41 @@ def evaluate(
     whole_set: Annotated[
         bool,
         typer.Option(
-            "--whole-set", help="Also cross-validate the cascade, and try the quality checks."
+            "--whole-set", help="Also try the cascade's variants, half stacks, and ED and ES."
         ),
     ] = False,
     saliency: Annotated[
         bool, typer.Option("--saliency", help="Also run the second paper's experiments.")
     ] = False,
+    cine: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, help="A whole cine to try under harmless changes. Repeatable."),
+    ] = None,
+    sunnybrook: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="Also score this data set.")
+    ] = None,
     config: Config = None,
 ) -> None:
-    """Score the configured model on the patients that its networks did not train on."""
+    """Score each patient with the networks, intervals and cascade that never learnt from them."""
     settings = settings_from(config)
     from pipeline.data.acdc import DatasetError
+    from pipeline.evaluation.evaluate import Extras
     from pipeline.evaluation.evaluate import evaluate as run_evaluation
     from pipeline.evaluation.tables import tables
+    from pipeline.types import Exam
+    from worker import steps
     from worker.compute import load_models
 
+    cines = {}
+    for path in cine or ():
+        if not isinstance(exam := steps.read(path).exam, Exam):
+            raise Failure(f"{path} is refused, {exam}")
+        cines[str(path)] = exam
+    extras = Extras(
+        disturb=disturb, whole_set=whole_set, saliency=saliency, cines=cines, sunnybrook=sunnybrook
+    )
     try:
-        summary = run_evaluation(
-            data,
-            out,
-            load_models(settings),
-            disturb=disturb,
-            whole_set=whole_set,
-            saliency=saliency,
-        )
+        summary = run_evaluation(data, out, load_models(settings), extras)
     except DatasetError as error:
         raise Failure(str(error)) from error
     for title, headings, rows in tables(summary):

@@ -7,8 +7,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from pipeline.measurements import MEASUREMENTS, Measurement
-from pipeline.types import Result
+from pipeline.measurements import MEASUREMENTS, Measurement, basis_notes
+from pipeline.types import Refused, Result
 from worker.report import wording
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -34,8 +34,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
 
 def show_result(result: Result) -> None:
     console.print(f"\n{result.notice}.", style="yellow")
-    if refusal := result.refusal:
-        console.print(f"Refused, {refusal.code}: {refusal.message}", style="red")
+    if isinstance(result, Refused):
+        console.print(f"Refused, {result.refusal.code}: {result.refusal.message}", style="red")
         return
     values = result.values
     shown = [m for m in MEASUREMENTS.values() if m.group != "saliency" and not m.indexes]
@@ -44,12 +44,15 @@ def show_result(result: Result) -> None:
     def text(measurement: Measurement | None) -> str:
         if measurement is None or (value := values.get(measurement.key)) is None:
             return ""
-        return f"{measurement.text(value)} {measurement.shown_unit}"
+        within = measurement.interval_text(result.intervals.get(measurement.key))
+        return f"{measurement.text(value)} {measurement.shown_unit}" + (within and f" ({within})")
 
     print_table(
         ["Measurement", "Value", "Indexed"],
         [(m.name, text(m) or "not given", text(indexes.get(m.key))) for m in shown],
     )
+    for note in basis_notes(result):
+        console.print(note)
     diagnosis = result.diagnosis
     console.print(f"\n{wording.headline(diagnosis)}", style="bold")
     for position, step in enumerate(diagnosis.steps, 1):
@@ -58,6 +61,6 @@ def show_result(result: Result) -> None:
             console.print(f"       {wording.feature(term, diagnosis)}: {wording.push(term)}")
     console.print(diagnosis.scope)
     for finding in result.findings:
-        console.print(f"Note: {finding.message}", style="red")
+        console.print(f"Note: {finding.message}", style="yellow" if finding.borderline else "red")
     for flag in result.flags:
         console.print(f"Flag, {flag.code}: {flag.message}", style="yellow")

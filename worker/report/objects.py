@@ -55,7 +55,7 @@ def write_images(
     watch: Stopwatch,
 ) -> list[Written]:
     """The SEGs and the saliency maps."""
-    extremes = [analysis.ed_phase, analysis.es_phase]
+    extremes = list(analysis.result.measured_phases)
     phases = range(len(analysis.labels)) if report.seg_every_phase else extremes
     with watch.stage("seg"):
         segs = [

@@ -80,12 +80,12 @@ class Overlays:
         paths = {index: self.get(f"paths_{index}") for index in range(self.shape[1])}
         return Analysis(
             result=result,
-            labels=self._whole_labels(),
+            labels=self.whole_labels(),
             wall_paths={index: path + corner for index, path in paths.items() if path.size},
             saliency=self._whole_saliency(),
         )
 
-    def _whole_labels(self) -> NDArray[np.uint8]:
+    def whole_labels(self) -> NDArray[np.uint8]:
         labels = np.zeros(self.shape, np.uint8)
         for index in range(self.shape[1]):
             labels[:, index, *self.box] = self.get(f"labels_{index}")

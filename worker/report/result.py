@@ -27,7 +27,8 @@ def refused(refusal: Refusal, provenance: Mapping[str, str]) -> Refused:
 
 
 def urgency(result: Result) -> int:
-    """An abnormal measurement ranks above a pathological label, and that above a quality flag."""
+    """An abnormal measurement ranks above a pattern, and that above a flag or a borderline one."""
     concerns = [f for f in result.flags if f.code not in ("no_body_size", "no_timing")]
     pathological = result.diagnosis.label not in (None, "NOR")
-    return 4 * bool(result.findings) + 2 * pathological + bool(concerns)
+    abnormal = any(not finding.borderline for finding in result.findings)
+    return 4 * abnormal + 2 * pathological + bool(concerns or result.findings)

@@ -1,6 +1,6 @@
 """Phrases that the summary, the page and the terminal share."""
 
-from pipeline.measurements import FEATURES, feature_text
+from pipeline.measurements import FEATURES, MEASUREMENTS, feature_text
 from pipeline.types import Diagnosis, Result, Step, Term
 
 
@@ -26,5 +26,7 @@ def gist(result: Result) -> str:
     if refusal := result.refusal:
         return f"refused, {refusal.code}: {refusal.message}"
     ef, flags = result.lv["ef_percent"], ", ".join(flag.code for flag in result.flags)
-    text = f"LV EF {'not given' if ef is None else f'{ef}%'}, {result.diagnosis.wording}"
+    within = MEASUREMENTS["lv_ef_percent"].interval_text(result.intervals.get("lv_ef_percent"))
+    given = "not given" if ef is None else f"{ef}%" + (within and f" ({within})")
+    text = f"LV EF {given}, {result.diagnosis.wording}"
     return f"{text} (flags: {flags})" if flags else text

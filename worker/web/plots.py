@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from pipeline.measurements import segment_notes
 from pipeline.types import Analysed, Result
 from worker.report.charts.bullseyes import bullseyes
 from worker.report.charts.cascade import Quartiles, among_groups
@@ -20,10 +21,11 @@ STATISTICS = {
 def result_charts(result: Result, groups: Quartiles) -> dict[str, Any]:
     """What `plots.html` and `cascade.html` draw."""
     if not isinstance(result, Analysed):
-        return {"curves": []}
+        return {"curves": [], "segment_notes": []}
     return {
         "curves": list(curve_charts(result, width=480, height=306).values()),
         "bullseyes": bullseyes(result),
+        "segment_notes": segment_notes(result),
         "among_groups": partial(among_groups, groups=groups),
     }
 

@@ -85,7 +85,7 @@ def test_the_report_holds_every_number_and_no_finding_of_health(folder, analysis
     )
 
 
-def test_the_reports_volume_is_that_of_the_segment_it_names(folder):
+def test_the_reports_volume_is_that_of_the_segment_it_names_and_the_cut(folder, analysis):
     items = reports.groups(pydicom.dcmread(folder / "report.dcm"))["LV cavity ES"]
     named = next(
         i for i in items if reports.name_of(i) == "Referenced Segment"
@@ -94,8 +94,9 @@ def test_the_reports_volume_is_that_of_the_segment_it_names(folder):
     assert named.ReferencedSOPInstanceUID == seg.SOPInstanceUID
     label = seg.SegmentSequence[named.ReferencedSegmentNumber - 1].SegmentLabel
     pixels = sum(mask.sum() for name, _, _, mask in segs.frames(seg) if name == label)
+    cut_ml = analysis.result.bases["lv"].cut_ml["cavity"][analysis.es_phase]
     assert reports.numbers(items)["8823-7", "ml", "ES"] == [
-        round(pixels * 1.8 * 1.8 * 10 / 1000, 1)
+        round(pixels * 1.8 * 1.8 * 10 / 1000 + cut_ml, 1)
     ]
 
 
@@ -191,3 +192,32 @@ def test_a_structure_that_failed_its_checks_is_left_out(scan, write, analysis):
         "LV cavity",
     }
     assert errors_in(folder) == []
+
+
+def test_the_report_gives_each_interval_and_what_it_is_against(folder, analysis):
+    report, result = pydicom.dcmread(folder / "report.dcm"), analysis.result
+    assert len(result.intervals) == 21
+    assert reports.intervals(reports.walk(report)) == {
+        (MEASUREMENTS[key].unit, result.values[key], *ends)
+        for key, ends in result.intervals.items()
+    }
+    assert "against the readers of the ACDC" in reports.texts(report)
+    assert "LV EF rests most on slice" in reports.texts(report)
+
+
+def test_an_rv_with_its_own_es_gets_a_seg_of_that_phase_and_a_cut_is_coded(scan, write, analysis):
+    late = analysis.es_phase + 1
+    rv = replace(analysis.result.bases["rv"], es_phase=late, cut_ml={"cavity": (0, *[2.5] * 7)})
+    result = replace(analysis.result, bases={**analysis.result.bases, "rv": rv})
+    folder = write(scan, replace(analysis, result=result))[1]
+    groups = reports.groups(pydicom.dcmread(folder / "report.dcm"))
+    items = {
+        name: {reports.name_of(item): item for item in groups[f"RV cavity {name}"]}
+        for name in ("ED", "ES")
+    }
+    referenced = items["ES"]["Referenced Segment"].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
+    assert referenced == pydicom.dcmread(folder / "seg_rv_es.dcm").SOPInstanceUID
+    methods = [
+        each["Measurement Method"].ConceptCodeSequence[0].CodeValue for each in items.values()
+    ]
+    assert methods == ["126030", "CUT_DISCS"]

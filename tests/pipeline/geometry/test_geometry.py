@@ -9,21 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.data.phantom import Phantom
-from pipeline.geometry.labels import areas
 from pipeline.geometry.view import View, pixel_grid, resample, to_source
 from pipeline.geometry.volumes import cone_volume_ml, peak_rates_ml_s
 from pipeline.geometry.wall import Compass, trace_wall
 from pipeline.motion.flow import follow, jacobian_determinant, middle_slices, warp
 from pipeline.motion.strain import (
     radius_motion_disparity,
-    sampled_instants,
     segment_series,
     strain_percent,
     thickness_motion_disparity,
     track_wall,
 )
-from pipeline.short_axis.anatomy import remove_strays, settle_apex, settle_base
-from pipeline.types import LV, MYOCARDIUM, RV
 
 RV_ON_THE_LEFT = Compass(toward_rv=math.pi, clockwise=True)
 views = st.builds(
@@ -55,7 +51,21 @@ def test_cones_are_exact_for_a_cone():
 
 def test_peak_rates_of_a_sine():
     curve = 100 + 40 * np.cos(np.arange(25) * 2 * np.pi / 25)
-    assert peak_rates_ml_s(curve, 32) == pytest.approx([40 * 2 * np.pi / 0.8] * 2, rel=0.001)
+    rates = peak_rates_ml_s(curve, 32, closed=True)
+    assert list(rates.values()) == pytest.approx([40 * 2 * np.pi / 0.8] * 2, rel=0.001)
+
+
+def test_an_open_cycle_keeps_its_ejection_rate_and_has_no_filling_rate():
+    curve = 100 + 40 * np.cos(np.arange(18) * 2 * np.pi / 25)
+    rates = peak_rates_ml_s(curve, 32, closed=False)
+    assert rates == pytest.approx({"peak_ejection_ml_s": 40 * 2 * np.pi / 0.8}, rel=0.03)
+
+
+def test_the_slice_at_the_valve_gives_no_thickness():
+    labels = Phantom().labels(0)
+    labels[1] = Phantom(wall_mm=17).labels(0)[1]
+    wall = trace_wall(labels, (1.5, 1.5), RV_ON_THE_LEFT)
+    assert [wall.thickest_mm(), *wall.segment_thickness_mm()] == pytest.approx([8.5] * 17, abs=0.5)
 
 
 def test_the_middle_slices_leave_out_a_tenth_and_a_fifth():
@@ -123,50 +133,3 @@ def test_disparities_by_hand():
     series = np.array([[[20, 10], [10, 9]], [[8, 6], [4, 5]]], float)
     assert radius_motion_disparity(series) == pytest.approx(5 / 4 - 10 / 20)
     assert thickness_motion_disparity(series) == pytest.approx(1)
-    assert sampled_instants(30, 25).tolist() == [25, 28, 1, 4, 7, 10, 13, 16, 19, 22]
-
-
-@pytest.fixture
-def beating():
-    phantom = Phantom(size=96, pixel_mm=2)
-    return np.stack([phantom.labels(phase) for phase in range(phantom.phases)])
-
-
-def settled(labels):
-    lateral = np.indices(labels.shape[2:])[1].astype(float)
-    settle_base(
-        labels, np.full(labels.shape[:2], 0.1, np.float32), slice_spacing_mm=10, lateral=lateral
-    )
-    return labels
-
-
-def test_islands_are_removed(beating):
-    remove_strays(beating)
-    assert (beating == LV).sum() > 40_000
-    clean = beating.copy()
-    beating[3, 4, :3, :3], beating[5, 2, -4:, :4], beating[7, 7, :2, -2:] = LV, RV, MYOCARDIUM
-    remove_strays(beating)
-    assert np.array_equal(beating, clean)
-
-
-def test_an_unsure_blob_past_the_apex_is_cleared_and_a_clear_one_is_kept(beating):
-    beating[:, 9] = beating[:, 4]
-    doubt = np.zeros(beating.shape[:2], np.float32)
-    doubt[::2, 9] = 0.3
-    settle_apex(beating, doubt)
-    assert (areas(beating, LV)[:4, 9] > 0).tolist() == [False, True, False, True]
-
-
-def test_a_chamber_that_fills_in_systole_is_an_atrium(beating):
-    clean = beating.copy()
-    beating[:, 0] = np.roll(beating[:, 1], 8, axis=0)
-    assert np.array_equal(settled(beating), clean)
-
-
-def test_a_basal_slice_fades_instead_of_switching(beating):
-    beating[5:13, 1] = 0
-    beating[17, 1] = 0
-    area = areas(settled(beating)[:, 1], LV)
-    assert area[8] == 0
-    assert area[0] == pytest.approx(np.pi * 25.4**2 / 4, rel=0.08)
-    assert np.abs(np.diff(area)).max() < 0.3 * area[0]

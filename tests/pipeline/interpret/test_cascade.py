@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.evaluation.saliency_study import describe
 from pipeline.interpret.cascade import Cascade, Classifier
 from pipeline.interpret.findings import (
     ReferenceRange,
@@ -13,8 +12,8 @@ from pipeline.interpret.findings import (
     ranges_for,
     threshold_findings,
 )
-from pipeline.measurements import FEATURES, MEASUREMENTS, PATTERNS
-from pipeline.training.cascade_fit import PAPER_STEPS, Row, fit_cascade
+from pipeline.measurements import FEATURES, MEASUREMENTS, PATTERNS, tabled
+from pipeline.training.cascade_fit import PAPER_STEPS, FeatureRow, fit_cascade
 
 TABLE_5 = {
     "RVA": ((0.010, -4.695, 14.012), -9.906),
@@ -65,7 +64,7 @@ def test_table_5_puts_the_ef_threshold_at_0_467_and_calls_it_close():
     below, above = diagnosed(lv_ef=0.4665)[0], diagnosed(lv_ef=0.4675)[0]
     assert (below.label, below.runner_up) == ("MINF", "NOR")
     assert (above.label, above.runner_up) == ("NOR", "MINF")
-    assert "close call" in describe(above)
+    assert "close call" in tabled({}, {}, {}, above)["diagnosis"].wording
 
 
 @given(st.floats(0.2, 0.7), st.floats(20, 110))
@@ -76,15 +75,29 @@ def test_each_steps_terms_add_up_to_its_probability(ef, esv):
 
 
 def test_a_heart_far_outside_the_training_range_gets_no_label():
-    diagnosis, flags = diagnosed(max_thickness=45)
+    diagnosis, flags = diagnosed(max_thickness=1)
     assert (diagnosis.label, flags[0].code) == (None, "outside_training_range")
     assert "Maximal wall thickness" in flags[0].message
+
+
+@pytest.mark.parametrize(
+    ("label", "changes"),
+    [("HCM", {"max_thickness": 45}), ("DCM", {"lv_esv": 400}), ("RVA", {"rv_edv": 300})],
+)
+def test_a_heart_far_past_the_range_toward_a_pattern_gets_that_pattern(label, changes):
+    assert PAPER.diagnose(CLASS_MEANS[label] | changes)[0].label == label
+
+
+def test_the_runner_up_comes_from_what_the_intervals_allow():
+    sure, wide = ({"lv_ef": np.linspace(0.6 - reach, 0.6 + reach, 99)} for reach in (0.02, 0.3))
+    assert PAPER.diagnose(CLASS_MEANS["NOR"], sure)[0].runner_up is None
+    assert PAPER.diagnose(CLASS_MEANS["NOR"], wide)[0].runner_up == "MINF"
 
 
 def test_fitting_recovers_well_separated_groups():
     rng = np.random.default_rng(0)
     rows = [
-        Row(
+        FeatureRow(
             name="",
             fingerprint="",
             group=label,
@@ -110,7 +123,32 @@ def test_thresholds_hold_whatever_the_label():
         "rv_ef_percent": 25.0,
         "lv_ef_percent": 40.0,
     }
-    assert [finding.code for finding in threshold_findings(values)] == ["low_rv_ef", "thick_wall"]
+    assert [finding.code for finding in threshold_findings(values, {})] == [
+        "low_rv_ef",
+        "thick_wall",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "interval", "borderline"),
+    [(30, (25, 39.9), [False]), (36, (28, 44), [True]), (44, (38, 50), [True]), (48, (40, 56), [])],
+)
+def test_a_finding_is_sure_only_if_its_whole_interval_is_past_the_limit(
+    value, interval, borderline
+):
+    values, intervals = (
+        dict.fromkeys(MEASUREMENTS) | {"rv_ef_percent": value},
+        {"rv_ef_percent": interval},
+    )
+    site = {
+        "rv_ef_percent": ReferenceRange(measurement="rv_ef_percent", low=40, high=70, source="a")
+    }
+    for findings in (
+        threshold_findings(values, intervals),
+        range_findings(values, intervals, site),
+    ):
+        assert [finding.borderline for finding in findings] == borderline
+        assert [finding.message.startswith("Borderline") for finding in findings] == borderline
 
 
 def test_a_sites_range_for_the_patients_sex_wins():
@@ -119,7 +157,7 @@ def test_a_sites_range_for_the_patients_sex_wins():
         for sex, high in (("F", 120), (None, 200), ("M", 180))
     ]
     sources = {
-        sex: [f.source for f in range_findings({"lv_mass_g": 190}, ranges_for(ranges, sex))]
+        sex: [f.source for f in range_findings({"lv_mass_g": 190}, {}, ranges_for(ranges, sex))]
         for sex in ("F", "M", None)
     }
     assert sources == {"F": ["table F"], "M": ["table M"], None: []}

@@ -4,12 +4,15 @@ from dataclasses import replace
 import pytest
 import torch
 
+from pipeline.geometry.labels import frame_labels
+from pipeline.geometry.view import resample
 from pipeline.networks.model_folder import SHIPPED, ModelError, ModelFolder
 from pipeline.networks.models import Models, Network, load_unet
-from tests.support.studies import analyse_cine
+from pipeline.short_axis.segment import Pass, segment
+from tests.support.studies import SMALL, analyse_cine
 
 
-def test_folding_changes_no_output():
+def test_fusing_changes_no_output():
     unet, images = load_unet(ModelFolder(), "segmenter").eval(), torch.randn(2, 3, 96, 112)
     with torch.inference_mode():
         before = unet(images)
@@ -20,7 +23,7 @@ def test_folding_changes_no_output():
 
 def test_altered_weights_are_not_loaded(tmp_path):
     folder = shutil.copytree(SHIPPED, tmp_path / "model")
-    with (folder / "flow.safetensors").open("r+b") as file:
+    with (folder / "fold0.flow.safetensors").open("r+b") as file:
         file.seek(-1, 2)
         file.write(b"\x07")
     with pytest.raises(ModelError, match="does not match its hash"):
@@ -42,7 +45,8 @@ def test_running_out_of_memory_retries_with_smaller_batches():
 
 def test_bfloat16_gives_the_same_ejection_fraction(cine, analysis):
     halved = Models(device="cpu", float32=True)
-    halved.segmenter = Network(load_unet(ModelFolder(), "segmenter"), halved.device, torch.bfloat16)
+    unets = (load_unet(ModelFolder(), "segmenter", fold) for fold in range(len(halved.segmenters)))
+    halved.segmenters = [Network(unet, halved.device, torch.bfloat16) for unet in unets]
     pair = replace(
         cine, pixels=cine.pixels[[analysis.ed_phase, analysis.es_phase]], phase_times_ms=None
     )
@@ -57,6 +61,16 @@ def test_cuda_agrees_with_the_cpu(cine, analysis):
     assert found.result.values["lv_ef_percent"] == pytest.approx(
         analysis.result.values["lv_ef_percent"], abs=0.5
     )
+
+
+def test_a_mirrored_pass_gives_the_same_labels_and_side(cine, models):
+    view = frame_labels(SMALL.labels(0)[None], cine.spacing_mm, models.framing)
+    images = resample(torch.from_numpy(cine.pixels[:1]), cine.spacing_mm, view)
+    with torch.inference_mode():
+        (plain, _), (mirrored, _) = (
+            segment(images, view, cine, [Pass(models.segmenters[0], m, m)]) for m in (False, True)
+        )
+    assert (plain != mirrored)[:, 2:8].sum() < 0.12 * (plain[:, 2:8] > 0).sum()
 
 
 def test_the_shipped_files_are_small():

@@ -25,12 +25,6 @@ def heart(cine, models):
         return outline(cine, models, Stopwatch())
 
 
-def sliced(cine, kept):
-    return replace(
-        cine, pixels=cine.pixels[:, kept], slice_positions_mm=cine.slice_positions_mm[kept]
-    )
-
-
 def noise_like(cine, spread=9):
     return np.abs(np.random.default_rng(1).normal(0, spread, cine.pixels.shape)).astype(np.float32)
 
@@ -56,12 +50,12 @@ def without_heart(cine):
         (without_heart, {"no_heart"}),
         (lambda c: replace(c, pixels=(c.pixels[[0, 0]] + noise_like(c))[:, :, :90]), {"no_motion"}),
         (lambda c: replace(c, pixels=c.pixels[:1]), {"too_few_phases"}),
-        (lambda c: sliced(c, slice(4)), {"too_few_slices"}),
-        (lambda c: sliced(c, slice(6)), {"apex_missing"}),
+        (lambda c: c.sliced(slice(4)), {"too_few_slices"}),
+        (lambda c: c.sliced(slice(6)), {"apex_missing"}),
         (lambda c: blanked(c, slice(None), slice(6, None)), {"blank_image"}),
         (lambda c: blanked(c, slice(None), slice(2), fill=300), {"blank_image"}),
         (lambda c: blanked(c, 1, 3), {"blank_image"}),
-        (lambda c: sliced(c, slice(5, None)), {"base_missing"}),
+        (lambda c: c.sliced(slice(5, None)), {"base_missing"}),
         (lambda c: replace(c, spacing_mm=(1.2, 2.6)), {"no_short_axis_cine", "no_heart"}),
         (lambda c: replace(c, slice_positions_mm=c.slice_positions_mm * 3), {"bad_geometry"}),
     ],

@@ -1,23 +1,24 @@
 import json
+from dataclasses import replace
 
 import nibabel
 import numpy as np
 import pytest
 import torch
 
-from pipeline.data.acdc import DatasetError, is_validation, patient_folders, read_patient
+from pipeline.analyse import analyse
+from pipeline.data.acdc import DatasetError, patient_folders, read_patient
 from pipeline.data.phantom import Phantom
-from pipeline.evaluation import metrics
-from pipeline.evaluation.evaluate import evaluate
-from pipeline.evaluation.patient import score
+from pipeline.evaluation.evaluate import Extras, evaluate
 from pipeline.evaluation.tables import tables
-from pipeline.evaluation.whole_set import survey
 from pipeline.networks.model_folder import ModelFolder
 from pipeline.networks.models import Models
 from pipeline.networks.unet import UNet
 from pipeline.training import loop
+from pipeline.training.architectures import ARCHITECTURES, FRAMING
 from pipeline.training.examples import LocatorExamples
-from pipeline.training.train import ARCHITECTURES, FRAMING, Plan, train
+from pipeline.training.train import Plan, assign_folds, train
+from tests.support.studies import SMALL
 
 GROUPS = {
     "NOR": {},
@@ -30,7 +31,7 @@ GROUPS = {
 
 @pytest.fixture(scope="module")
 def labelled(tmp_path_factory):
-    """Five phantoms in ACDC's layout. The fifth is in the validation split."""
+    """Five phantoms in ACDC's layout. Each falls into a fold of its own."""
     root = tmp_path_factory.mktemp("labelled")
     for number, (group, shape) in enumerate(GROUPS.items(), 1):
         phantom = Phantom(phases=4, size=128, pixel_mm=1.8, seed=number, **shape)
@@ -80,67 +81,55 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_learns(labelled, tmp
         fit("resumed", run="other data")
 
 
-def test_fine_tuning_makes_a_model_that_is_scored_only_on_unseen_patients(labelled, tmp_path):
-    plan = Plan(
-        steps={"locator": 0, "segmenter": 2, "flow": 2}, start_from=ModelFolder(), device="cpu"
-    )
+def test_fine_tuning_scores_each_patient_with_the_fold_that_never_saw_them(labelled, tmp_path):
+    shipped = ModelFolder()
+    plan = Plan(steps={"locator": 0, "segmenter": 2, "flow": 0}, start_from=shipped, device="cpu")
     folder = train(labelled, tmp_path / "model", tmp_path / "checkpoints", plan)
-    changed = {
-        name for name, digest in folder.hashes.items() if digest != ModelFolder().hashes[name]
-    }
-    assert changed == {"segmenter.safetensors", "flow.safetensors", "cascade.json"}
-    summary = evaluate(
-        labelled, tmp_path, Models(folder), disturb=True, whole_set=False, saliency=False
-    )
-    assert (summary["patients"], summary["provenance"]["model"]) == (1, folder.id)
+    changed = {name for name, digest in folder.hashes.items() if digest != shipped.hashes[name]}
+    assert {name.split(".")[-2] for name in changed} == {"segmenter", "cascade"}
+    summary = evaluate(labelled, tmp_path, Models(folder), Extras(disturb=True))
+    assert (summary["patients"], summary["provenance"]["model"]) == (5, folder.id)
     assert summary["dice"]["lv_ed"] > 0.9
     assert json.loads((tmp_path / "evaluation.json").read_text()) == summary
-    assert (tmp_path / "patients.csv").read_text().splitlines()[1].startswith("patient005,RVA")
+    rows = (tmp_path / "patients.csv").read_text().splitlines()
+    assert (rows[1][:16], rows[5][:16]) == ("patient001,NOR,1", "patient005,RVA,0")
+    assert (
+        read_patient(labelled / "patient005").fingerprint
+        in folder.trained_on[1] - folder.trained_on[0]
+    )
     assert (tmp_path / "bland_altman.png").stat().st_size > 10_000
-    assert "1 unseen patients" in next(tables(summary))[0]
+    assert "5 unseen patients" in next(tables(summary))[0]
+
+
+@pytest.fixture(scope="module")
+def released_model(release):
+    return ModelFolder(release / "pipeline" / "weights")
+
+
+def test_a_model_of_format_1_measures_without_intervals(released_model, exam):
+    result = analyse(exam, Models(released_model, device="cpu")).result
+    assert result.lv["ef_percent"] == pytest.approx(SMALL.ef_percent, abs=5)
+    assert (result.diagnosis.label, result.intervals) == ("NOR", {})
+    assert [flag.code for flag in result.flags] == ["no_intervals"]
+
+
+def test_a_model_of_format_1_can_be_fine_tuned(released_model, labelled, exam, tmp_path):
+    steps = {"locator": 0, "segmenter": 1, "flow": 1}
+    plan = Plan(steps=steps, start_from=released_model, keep_cascade=True, device="cpu")
+    folder = train(labelled, tmp_path / "model", tmp_path / "checkpoints", plan)
+    assert all(released_model.trained_on[0] < seen for seen in folder.trained_on)
+    found = analyse(exam, Models(folder, device="cpu")).result
+    assert found.lv["ef_percent"] == pytest.approx(SMALL.ef_percent, abs=5)
+
+
+def test_a_patient_stays_in_the_fold_that_has_not_seen_them(labelled):
+    patient = read_patient(labelled / "patient001")
+    seen = [set() if fold == 3 else {patient.fingerprint} for fold in range(5)]
+    assert assign_folds([patient], seen) == {patient.fingerprint: 3}
+    twin = replace(patient, folder=labelled / "patient002")
+    assert assign_folds([patient, twin], [set()] * 5) == {patient.fingerprint: 1}
 
 
 def test_a_folder_in_another_layout_is_named_as_such(tmp_path):
     with pytest.raises(DatasetError, match=r"Info\.cfg"):
         patient_folders(tmp_path)
-
-
-def test_metrics_by_hand():
-    box = np.zeros((3, 20, 20), bool)
-    box[:, 5:15, 5:15] = True
-    assert metrics.dice(box, np.roll(box, 2, axis=2)) == pytest.approx(0.8)
-    assert metrics.hausdorff_95_mm(box, np.roll(box, 2, axis=2), (10, 1, 1.5)) == 3
-    assert metrics.agreement([11, 13], [10, 10])["bias"] == 2
-    figures = metrics.classification(["NOR", "NOR", "HCM", "DCM"], ["NOR", None, "HCM", "MINF"])
-    assert (figures["accuracy"], figures["confusion"]["NOR"]["withheld"]) == (0.5, 1)
-
-
-@pytest.fixture(scope="module")
-def validation(data):
-    return [read_patient(f) for f in patient_folders(data / "acdc") if is_validation(f.name)]
-
-
-def test_the_shipped_networks_never_saw_the_validation_split(validation):
-    assert len(ModelFolder().trained_on) == 79  # two of the 80 have the same images
-    assert not {patient.fingerprint for patient in validation} & ModelFolder().trained_on
-
-
-def test_accuracy_on_the_validation_split_with_the_heart_off_centre(
-    validation, models, monkeypatch
-):
-    monkeypatch.setattr("pipeline.evaluation.patient.phase_choice", lambda *_: {})
-    rows = [
-        score(patient, models, np.random.default_rng(n)) for n, patient in enumerate(validation)
-    ]
-    assert (
-        np.mean([value for row in rows for key, value in row.items() if key.startswith("dice")])
-        >= 0.91
-    )
-    assert np.mean([abs(row["lv_ef_percent"] - row["expert_lv_ef_percent"]) for row in rows]) <= 3
-    assert np.mean([value for row in rows for value in row["warped_lv"]]) >= 0.95
-    assert np.mean([row["folded_percent"] for row in rows]) < 0.1
-
-
-def test_real_hearts_keep_their_values_and_half_hearts_lose_them(validation, models):
-    for patient in validation[::3]:
-        assert list(survey(patient, models).loses_lv.values()) == [False, True, True], patient.name

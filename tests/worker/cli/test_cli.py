@@ -60,7 +60,9 @@ def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, scan, tmp_pa
     dicom, acdc, single, cut = (
         json.loads((out / name / "result.json").read_text()) for name in names
     )
-    assert dicom["lv"]["ef_percent"] == pytest.approx(analysis.values["lv_ef_percent"], abs=0.2)
+    assert dicom["lv"]["ef_percent"] == pytest.approx(
+        analysis.result.values["lv_ef_percent"], abs=0.2
+    )
     assert acdc["lv"]["edv_ml_m2"] == pytest.approx(dicom["lv"]["edv_ml_m2"], rel=0.01)
     assert (acdc["cine"]["ed_phase"], acdc["cine"]["es_phase"], single["lv"]["edv_ml_m2"]) == (
         1,

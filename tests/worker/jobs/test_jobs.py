@@ -138,7 +138,7 @@ def test_a_replay_says_what_is_missing(bench, scan):
     job = bench.process(scan.files()[:30])["id"]
     assert replay(bench.site, job, "auditor") == ([], [])
     model = bench.site.store.model_path(bench.rows()[0]["model"])
-    (model / "flow.safetensors").unlink()
+    (model / "fold0.flow.safetensors").unlink()
     with pytest.raises(Conflict, match=f"Model {model.name} is missing"):
         replay(bench.site, job, "auditor")
     assert bench.problems()[0].startswith(f"model {model.name}")

@@ -76,7 +76,7 @@ def test_a_result_without_segments_or_curves_is_still_drawn(cine, analysis, noth
     segments = dict.fromkeys(analysis.result.segments, nothing)
     result = replace(analysis.result, segments=segments, curves={})
     svgs = svgs_of_page(result).values()
-    assert [{text.text for text in svg.iter("text")} for svg in svgs] == [{"–"}] * 5
+    assert [{text.text for text in svg.iter("text")} for svg in svgs] == [{"–"}] * 3
     edition = Edition(software="0", model="m")
     bare, whole = (
         summary(cine, replace(analysis, result=r), edition, {}) for r in (result, analysis.result)

@@ -58,6 +58,7 @@ def test_corrections_add_up_keep_the_original_and_are_sent_once_accepted(
     )
     dropped = edited(bench, es, 1, lambda labels: np.where(labels > 1, 0, labels).astype(np.uint8))
     third_id, third = correct(bench, client, second_id, images=[dropped])
+    cavity_ml += first["bases"]["lv"]["cut_ml"]["cavity"][es]
     assert third["lv"]["esv_ml"] == pytest.approx(first["lv"]["esv_ml"] - cavity_ml, abs=0.1)
     assert (third["body"]["surface_m2"], third["flags"][0]["code"]) == (2, "uncorrected_phases")
     assert (bench.result(1), len(pacs.received)) == (first, 6)

@@ -68,4 +68,4 @@ def bullseye(result: Analysed, key: str) -> Chart:
 
 
 def bullseyes(result: Analysed) -> list[Chart]:
-    return [bullseye(result, key) for key in SCALES]
+    return [bullseye(result, key) for key in SCALES if key not in result.withheld]

@@ -5,8 +5,15 @@ from collections.abc import Mapping
 from PIL import Image
 
 from dicom_io.writing.edition import Edition
-from pipeline.interpret.findings import ReferenceRange
-from pipeline.measurements import MEASUREMENTS, PATTERNS, SCOPE, STRUCTURE_COLOURS
+from pipeline.interpret.findings import ReferenceRange, range_findings
+from pipeline.measurements import (
+    MEASUREMENTS,
+    PATTERNS,
+    SCOPE,
+    STRUCTURE_COLOURS,
+    basis_notes,
+    segment_notes,
+)
 from pipeline.types import Analysed, Analysis, Cine
 from worker.report import table
 from worker.report.charts.bullseyes import bullseyes
@@ -57,32 +64,38 @@ def _review_notes(edition: Edition) -> list[Note]:
     return [(f"{decision} by {review.reviewer} on {review.at:%Y-%m-%d}.{choice}{see}", TEXT)]
 
 
+def _value_colour(result: Analysed, key: str, limits: ReferenceRange | None) -> Colour:
+    found = range_findings(result.values, result.intervals, {key: limits} if limits else {})
+    return (AMBER if found[0].borderline else RED) if found else TEXT
+
+
 def _table(
     canvas: Canvas, box: Box, result: Analysed, ranges: Mapping[str, ReferenceRange]
 ) -> None:
-    rights = [box.left + box.width - 100 * n for n in reversed(range(len(table.COLUMNS)))]
+    """Each interval stands under its value, so a row that has any is taller."""
+    rights = [box.left + box.width - 114 * n for n in reversed(range(len(table.COLUMNS)))]
     for column, right in zip(table.COLUMNS, rights, strict=True):
         colour, bold = STRUCTURE_COLOURS[column.structure], column.heading.isupper()
         canvas.text(right, box.top + 14, column.heading, colour, size=22, bold=bold, anchor="rm")
-    rows = [row for row in table.ROWS if row.unit != "ms"]  # times to peak do not fit
-    height = (box.height - 34) / len(rows)
-    for position, row in enumerate(rows):
-        top = box.top + 34 + position * height
+    top = box.top + 32
+    for row in (row for row in table.ROWS if row.unit != "ms"):  # times to peak do not fit
         canvas.draw.line([(box.left, top), (box.left + box.width, top)], RULE)
-        canvas.text(box.left, top + height / 2, row.heading, MUTED, size=21)
-        for measurement, right in zip(row.cells, rights, strict=True):
-            if measurement:
-                value, limits = result.values.get(measurement.key), ranges.get(measurement.key)
-                outside = value is not None and limits and not limits.low <= value <= limits.high
-                canvas.text(
-                    right,
-                    top + height / 2,
-                    measurement.text(value),
-                    RED if outside else TEXT,
-                    size=24,
-                    bold=measurement.field == "ef_percent",
-                    anchor="rm",
-                )
+        canvas.text(box.left, top + 16, row.heading, MUTED, size=19)
+        cells = [(m, right) for m, right in zip(row.cells, rights, strict=True) if m]
+        for m, right in cells:
+            colour, bold = _value_colour(result, m.key, ranges.get(m.key)), m.field == "ef_percent"
+            canvas.text(
+                right,
+                top + 16,
+                m.text(result.values.get(m.key)),
+                colour,
+                size=22,
+                bold=bold,
+                anchor="rm",
+            )
+            within = m.interval_text(result.intervals.get(m.key))
+            canvas.text(right, top + 35, within, MUTED, size=14, anchor="rm")
+        top += 46 if any(m.key in result.intervals for m, _ in cells) else 30
 
 
 def _curves(canvas: Canvas, top: int, result: Analysed) -> None:
@@ -117,11 +130,14 @@ def summary(
 ) -> Image.Image:
     """Findings and flags stand right above the numbers that they qualify."""
     result, notes = analysis.result, _review_notes(edition)
-    if result.findings:
-        notes.append((". ".join(finding.message for finding in result.findings) + ".", RED))
-    lines = _lines(notes + [(flag.message, AMBER) for flag in result.flags])
+    for borderline, colour in ((False, RED), (True, AMBER)):
+        if messages := [f.message for f in result.findings if f.borderline == borderline]:
+            notes.append((". ".join(messages) + ".", colour))
+    notes += [(flag.message, AMBER) for flag in result.flags]
+    lines = _lines([*notes, (" ".join(basis_notes(result)), MUTED)])
     sources = ", ".join(dict.fromkeys(finding.source for finding in result.findings))
-    footer = _lines([(SCOPE + (f" Thresholds: {sources}." if sources else ""), MUTED)])
+    scope = SCOPE + (f" Thresholds: {sources}." if sources else "")
+    footer = _lines([(" ".join(segment_notes(result)), MUTED), (scope, MUTED)])
     top = 132 + LINE * len(lines)
     canvas = Canvas(WIDTH, top + 1232 + LINE * len(footer))
     phases, slices = analysis.labels.shape[:2]
