@@ -7,6 +7,8 @@ from pipeline.geometry.wall import Floats
 
 MYOCARDIUM_G_PER_ML = 1.05
 RATE_HARMONICS = 7
+PHASES_PER_WAVE = 3
+"""A harmonic with fewer would pass on the flicker of a contour from one phase to the next."""
 RATE_PHASES = 12
 """Fewer phases than this cannot show a peak rate."""
 UPSAMPLING = 8
@@ -21,7 +23,7 @@ def cone_volume_ml(areas_mm2: NDArray[np.float64], positions_mm: NDArray[np.floa
 
 def _rates_ml_s(cycle_ml: Floats, phase_ms: float, harmonics: int) -> Floats:
     count = len(cycle_ml)
-    spectrum = np.fft.rfft(cycle_ml)[: min(harmonics, (count - 1) // 2) + 1]
+    spectrum = np.fft.rfft(cycle_ml)[: min(harmonics, count // PHASES_PER_WAVE) + 1]
     spectrum *= 2j * np.pi * np.arange(len(spectrum)) / (count * phase_ms / 1000)
     return np.fft.irfft(spectrum, UPSAMPLING * count) * UPSAMPLING
 

@@ -1,7 +1,7 @@
 """The chambers as the segmenter outlines them, and the `Heart` that the valve planes leave."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,8 @@ from pipeline.types import LV, MYOCARDIUM, RV, Cine, Refusal
 
 SURE_SIDE = 2.0
 """Log-odds from which the segmenter's reading of anterior and inferior is used."""
+CLEAR_TO_UNCLEAR_DOUBT = (0.075, 0.125)
+"""A ring of muscle is outlined with less doubt than the first; an atrium with about the second."""
 CUT_DECIMALS = 2
 """The cuts are stored with the result, and a correction must arrive at the same volumes."""
 
@@ -47,6 +49,8 @@ class Chambers:
     labels: Labels
     """Of the view's `source_box`."""
     readings: SliceReadings
+    shifts_mm2: Mapping[int, Floats] = field(default_factory=dict)
+    """By label, `[phase, slice]`: what the ensemble would add to one segmenter's areas."""
 
     @cached_property
     def areas_mm2(self) -> dict[int, Floats]:
@@ -71,12 +75,16 @@ class Chambers:
         count = min(middle_of(cavity).start + 1, cavity.shape[1] - 1)
         signs = slice_signs(cavity, below, self.emptied(side))
         signs["doubt"] = np.nan_to_num(self.readings.doubt, nan=0.5).astype(np.float64)
+        if side == "lv":
+            # A clear ventricle that fills is wrongly gated, which the quality checks must find.
+            unclear = np.interp(np.median(signs["doubt"], axis=0), CLEAR_TO_UNCLEAR_DOUBT, (0, 1))
+            signs["filling"] = signs["filling"] * unclear
         return {name: sign[:, :count] for name, sign in signs.items()}
 
     def valves(self, calibration: Calibration) -> dict[str, Valve]:
         return {
             side: fit_valve(
-                {code: self.areas_mm2[code] for code in codes},
+                {code: self.areas_mm2[code] + self.shifts_mm2.get(code, 0) for code in codes},
                 calibration.slices[side](self.signs(side)),
                 self.emptied(side),
                 self.cine.slice_positions_mm,

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from pipeline.geometry.heart import Heart, SliceReadings, reversed_stack
 from pipeline.geometry.labels import Labels, frame_labels, label_box
+from pipeline.geometry.valve import SIDES
 from pipeline.geometry.view import View, resample
+from pipeline.geometry.wall import Floats
 from pipeline.networks.models import Models
 from pipeline.short_axis.anatomy import is_base_first, remove_strays, settle_apex
 from pipeline.short_axis.chambers import Chambers, Phases
@@ -80,21 +82,46 @@ def _first_pass(cine: Cine, models: Models, watch: Stopwatch) -> tuple[Chambers,
     return chambers, phases
 
 
-def _by_ensemble(chambers: Chambers, phases: list[int], models: Models) -> Chambers:
-    cine, view = chambers.cine, chambers.view
-    images = resample(chambers.pixels[phases], cine.spacing_mm, view)
+def _shifts_mm2(first: Chambers, redone: Chambers, phases: Phases) -> dict[int, Floats]:
+    """Carries the ensemble's change at ED and ES into the other phases, in step with emptying.
+
+    Otherwise the volume curve would kink at those two, and the peak rates would read too high.
+    """
+    shifts = {}
+    for side, codes in SIDES.items():
+        emptied = first.emptied(side)[:, None]
+        for code in codes:
+            old, new = first.areas_mm2[code], redone.areas_mm2[code]
+            ends = list(phases[side])
+            change, held = (
+                full + emptied * (empty - full)
+                for full, empty in (
+                    np.where((old > 0) & (new > 0), new - old, 0)[ends],
+                    np.where((new[ends] > 0).all(0), new[ends], 0),
+                )
+            )
+            # A slice that the ensemble outlines at both ends does not drop out between them.
+            shifts[code] = np.where(old > 0, change.clip(-old), held)
+            shifts[code][[*phases["lv"], *phases["rv"]]] = 0
+    return shifts
+
+
+def _by_ensemble(chambers: Chambers, phases: Phases, models: Models) -> Chambers:
+    cine, view, extremes = chambers.cine, chambers.view, sorted({*phases["lv"], *phases["rv"]})
+    images = resample(chambers.pixels[extremes], cine.spacing_mm, view)
     found, agreed = segment(images, view, cine, ensemble(models.segmenters))
     settle_apex(_without_strays(found), agreed.doubt)
     labels, readings = chambers.labels.copy(), np.array(chambers.readings)
-    labels[phases], readings[:, phases] = found, agreed
-    return replace(chambers, labels=labels, readings=SliceReadings(*readings))
+    labels[extremes], readings[:, extremes] = found, agreed
+    redone = replace(chambers, labels=labels, readings=SliceReadings(*readings))
+    return replace(redone, shifts_mm2=_shifts_mm2(chambers, redone, phases))
 
 
 def outline_chambers(cine: Cine, models: Models, watch: Stopwatch) -> tuple[Chambers, Phases]:
     """One pass over every phase finds ED and ES, which the ensemble then outlines again."""
     chambers, phases = _first_pass(cine, models, watch)
     with watch.stage("segment"):
-        return _by_ensemble(chambers, sorted({*phases["lv"], *phases["rv"]}), models), phases
+        return _by_ensemble(chambers, phases, models), phases
 
 
 def outline(cine: Cine, models: Models, watch: Stopwatch) -> Heart:

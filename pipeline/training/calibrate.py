@@ -26,7 +26,7 @@ MIN_PATIENTS = 40
 """With fewer, too few lie outside a 90% interval to place its ends."""
 SLICE_SIGNS = {"lv": ("segmenter", "size", "doubt"), "rv": ("segmenter", "size", "filling")}
 LV_FILLING = -20.0
-"""A slice that grows by a fifth while the LV empties is an atrium, however sure the segmenter is.
+"""A slice that grows by a fifth while the LV empties is an atrium, unless its wall is clear.
 This is set and not fitted, because only three of ACDC's LV slices grow at all."""
 BASE_SIGNS = ("above_ed_mm", "above_es_mm", "rv_at_es", "lv_at_es", "slenderness")
 CAUGHT = (0.85, 0.97, 0.97)

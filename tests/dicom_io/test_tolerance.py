@@ -22,7 +22,7 @@ from worker.settings import Report
 
 IMPORT_EVERYTHING = """
 import importlib, logging, pkgutil, warnings
-import highdicom, pydicom, pynetdicom, scipy.ndimage
+import highdicom, pydicom, pynetdicom, scipy.interpolate, scipy.ndimage
 
 def state():
     loggers = [logging.getLogger(name) for name in (None, "pydicom", "pynetdicom", "highdicom")]

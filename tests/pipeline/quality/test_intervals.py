@@ -59,10 +59,11 @@ def test_a_whole_cine_adds_the_planes_uncertainty(pair, analysis):
     ],
     ids=["wide spacing", "oval sections"],
 )
-def test_a_doubtful_stack_has_wider_intervals(cine, pair, models):
-    assert width(analyse_cine(cine(), models).result, "lv_ef_percent") > 1.2 * width(
-        pair, "lv_ef_percent"
+def test_a_doubtful_stack_has_wider_intervals(cine, models):
+    usual, doubtful = (
+        analyse_cine(each.sliced(slice(1, None)), models).result for each in (PAIR.cine(), cine())
     )
+    assert width(doubtful, "lv_ef_percent") > 1.2 * width(usual, "lv_ef_percent")
 
 
 def test_the_key_slice_gives_the_ef_that_dropping_it_gives(models):

@@ -6,6 +6,7 @@ import io
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -18,7 +19,7 @@ from db.queue.requests import Batch
 from pipeline.evaluation.metrics import dice
 from pipeline.types import LV
 from tests.support.installation import cinebeat, write_config
-from tests.support.studies import SMALL
+from tests.support.studies import SMALL, analyse_cine
 from worker.audit import export
 from worker.cli.demo import free_port
 from worker.ingest.archive import import_files
@@ -39,7 +40,7 @@ def run(bench, tmp_path):
     return lambda *arguments, **options: cinebeat(*arguments, "--config", config, **options)
 
 
-def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, scan, tmp_path):
+def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, models, scan, tmp_path):
     patient = tmp_path / "patient101"
     patient.mkdir()
     pair = nibabel.Nifti1Image(cine.pixels[[SMALL.es_phase, 0], ::-1].T, np.eye(4))
@@ -63,7 +64,9 @@ def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, scan, tmp_pa
     assert dicom["lv"]["ef_percent"] == pytest.approx(
         analysis.result.values["lv_ef_percent"], abs=0.2
     )
-    assert acdc["lv"]["edv_ml_m2"] == pytest.approx(dicom["lv"]["edv_ml_m2"], rel=0.01)
+    two_phases = replace(cine, pixels=cine.pixels[[0, SMALL.es_phase]], phase_times_ms=None)
+    expected = analyse_cine(two_phases, models).result
+    assert acdc["lv"]["edv_ml_m2"] == pytest.approx(expected.lv["edv_ml_m2"], rel=0.01)
     assert (acdc["cine"]["ed_phase"], acdc["cine"]["es_phase"], single["lv"]["edv_ml_m2"]) == (
         1,
         0,
