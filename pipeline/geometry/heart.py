@@ -94,6 +94,16 @@ class Heart:
     def es_wall(self) -> Wall:
         return self._wall(self.es_phase)
 
+    @property
+    def lv_length_mm(self) -> float:
+        """Of the slices that show its cavity at ED."""
+        return float(np.gradient(self.cine.slice_positions_mm)[self.ed_wall.slices].sum())
+
+    @property
+    def slenderness(self) -> float:
+        """The LV's length over its width."""
+        return float(self.lv_length_mm / (2 * self.ed_wall.outer_mm.mean(1).max()))
+
     def wall_segments(self) -> dict[str, Floats]:
         ed_mm, es_mm = self.ed_wall.segment_thickness_mm(), self.es_wall.segment_thickness_mm()
         return {"thickness_mm": ed_mm, "thickening_percent": 100 * (es_mm / ed_mm - 1)}

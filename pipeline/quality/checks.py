@@ -135,15 +135,14 @@ def _check_apex(heart: Heart) -> None:
 def _check_base(heart: Heart, calibration: Calibration) -> None:
     wall = heart.ed_wall
     cavity = heart.areas_mm2[LV][heart.ed_phase, wall.slices]
-    length_mm = np.gradient(heart.cine.slice_positions_mm)[wall.slices].sum()
-    slenderness = length_mm / (2 * wall.outer_mm.mean(1).max())
     # A stub that narrows from its very first slice is an apex, whatever the segmenter reads.
-    stub = slenderness * cavity.mean() / cavity.max() < 0.5 and cavity[1:].max() < 0.9 * cavity[0]
+    short = heart.slenderness * cavity.mean() / cavity.max() < 0.5
+    stub = short and cavity[1:].max() < 0.9 * cavity[0]
     if stub or base_is_missing(heart, calibration.open_base):
         raise Refusal(
             "base_missing",
-            f"The stack shows {length_mm:.0f} mm of the LV and starts well below the valves. "
-            "Send the basal slices too.",
+            f"The stack shows {heart.lv_length_mm:.0f} mm of the LV and starts well below the "
+            "valves. Send the basal slices too.",
         )
 
 

@@ -16,7 +16,6 @@ def base_signs(heart: Heart) -> dict[str, float] | None:
     wall, readings, positions_mm = heart.ed_wall, heart.readings, heart.cine.slice_positions_mm
     if readings is None or wall.slices[0] > 0:
         return None
-    widths_mm = np.gradient(positions_mm)
     above_mm = np.nan_to_num(readings.depths_mm - (positions_mm - slab_faces_mm(positions_mm)[0]))
     ed, es = heart.ed_phase, heart.es_phase
     levels = np.nan_to_num(readings.levels[ed, wall.slices])
@@ -26,7 +25,7 @@ def base_signs(heart: Heart) -> dict[str, float] | None:
         "rv_at_es": float(np.nan_to_num(readings.below_tricuspid[es, 0])),
         "lv_at_es": float(np.nan_to_num(readings.below_mitral[es, 0])),
         "level": float(levels[:2].mean() - 1 / len(levels)),
-        "slenderness": float(widths_mm[wall.slices].sum() / (2 * wall.outer_mm.mean(1).max())),
+        "slenderness": heart.slenderness,
     }
 
 
