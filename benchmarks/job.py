@@ -13,7 +13,8 @@ from tests.support.installation import cinebeat
 from tests.support.studies import REAL, assemble
 from worker.compute import load_models
 from worker.offline import analyse_path
-from worker.settings import Report, Settings
+from worker.settings import Settings
+from worker.settings.report import Report
 
 
 def _timings(study: Path, out: Path, models: Models) -> tuple[dict[str, float], int]:

@@ -21,7 +21,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Session
 
-SCHEMA_REVISION = "0002"
+MIGRATIONS = Path(__file__).with_name("migrations")
+SCHEMA_REVISION = max(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
 MIGRATION_LOCK = 0x63696E65
 _CLOCKS = {
     "sqlite": "strftime('%Y-%m-%d %H:%M:%f000', 'now')",
@@ -122,7 +123,7 @@ class Database:
             if self.engine.name == "postgresql":
                 connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
             alembic = config.Config(attributes={"connection": connection})
-            location = str(Path(__file__).parent / "migrations").replace("%", "%%")
+            location = str(MIGRATIONS).replace("%", "%%")
             alembic.set_main_option("script_location", location)
             command.upgrade(alembic, "head")
 

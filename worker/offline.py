@@ -13,7 +13,7 @@ from pipeline.types import Analysis, Refused, Result
 from worker import __version__, steps
 from worker.report.objects import SUMMARY
 from worker.report.result import to_json
-from worker.settings import Report
+from worker.settings.report import Report
 
 OUR_FILES = (
     "result.json",

@@ -22,7 +22,7 @@ from worker.ingest.folders import files_under
 from worker.report import objects
 from worker.report.overlays import write_overlays
 from worker.report.result import refused
-from worker.settings import Report
+from worker.settings.report import Report
 
 NO_VALUES = Flag("no_values", "The contours failed their checks.")
 

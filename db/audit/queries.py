@@ -1,4 +1,4 @@
-"""What the worklist and the auditor ask."""
+"""Finds jobs and predictions, as rows of a list."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,19 +8,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, and_, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from db.chain import IDENTITY
-from db.queue.studies import conflicts, contradict, search_form
+from db.queue.studies import search_form
 from db.results.standing import MAIN_VALUES
-from db.states import PREDICTING, DeliveryState, JobStatus, ReviewState
+from db.states import PREDICTING, DeliveryState, JobStatus
 from db.tables import (
-    Base,
     Delivery,
     Document,
-    Event,
-    Instance,
     Job,
     MeasuredValue,
-    Output,
     Prediction,
     Review,
     Study,
@@ -95,7 +90,7 @@ def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
         yield Job.id.in_(select(MeasuredValue.prediction_id).where(*bounds))
 
 
-def _listing() -> Select[Any]:
+def listing() -> Select[Any]:
     def value(key: str) -> Any:
         query = select(MeasuredValue.value).where(MeasuredValue.prediction_id == Job.id)
         return query.where(MeasuredValue.key == key).scalar_subquery().label(key)
@@ -124,7 +119,7 @@ def _listing() -> Select[Any]:
     return query.outerjoin(Prediction, Prediction.id == Job.id)
 
 
-def _with_limits(row: Mapping[Any, Any]) -> Row:
+def with_limits(row: Mapping[Any, Any]) -> Row:
     """Each listed value's interval as two more columns."""
     flat = dict(row)
     intervals = flat.pop("intervals") or {}
@@ -133,10 +128,10 @@ def _with_limits(row: Mapping[Any, Any]) -> Row:
     return flat
 
 
-COLUMNS = list(_with_limits(dict.fromkeys(_listing().selected_columns.keys())))
+COLUMNS = list(with_limits(dict.fromkeys(listing().selected_columns.keys())))
 
 
-def _page(session: Session, by: Filter, chosen: Select[int], *order: Any) -> list[Row]:
+def page_of(session: Session, by: Filter, chosen: Select[int], *order: Any) -> list[Row]:
     """Ids first, so that the columns are gathered for one page and not for every match."""
     chosen = chosen.outerjoin(Study, Study.id == Job.study_id).outerjoin(
         Prediction, Prediction.id == Job.id
@@ -144,8 +139,8 @@ def _page(session: Session, by: Filter, chosen: Select[int], *order: Any) -> lis
     ids = session.scalars(chosen.where(*_conditions(by)).order_by(*order)).all()
     return list(
         map(
-            _with_limits,
-            session.execute(_listing().where(Job.id.in_(ids)).order_by(*order)).mappings(),
+            with_limits,
+            session.execute(listing().where(Job.id.in_(ids)).order_by(*order)).mappings(),
         )
     )
 
@@ -156,110 +151,10 @@ def audit_rows(
     """Newest first. Jobs that only write objects are listed only if they failed."""
     predicts = Job.kind.in_(PREDICTING) & (Job.status != JobStatus.DONE)
     chosen = select(Job.id).where(predicts | (Job.status == JobStatus.FAILED)).limit(limit)
-    return _page(
+    return page_of(
         session, by, chosen if before is None else chosen.where(Job.id < before), Job.id.desc()
     )
 
 
-def worklist(session: Session, by: Filter, *, limit: int, offset: int = 0) -> list[Row]:
-    chosen = select(Job.id).where(Job.attention.is_not(None)).limit(limit).offset(offset)
-    rows = _page(session, by, chosen, Job.attention.desc(), Job.id.desc())
-    documents = select(Document.prediction_id, Document.result)
-    wanted = documents.where(Document.prediction_id.in_([row["id"] for row in rows]))
-    results = {number: result for number, result in session.execute(wanted)}  # noqa: C416
-    places = select(Job.id, Job.attention).where(Job.id.in_([row["id"] for row in rows]))
-    attention = {number: place for number, place in session.execute(places)}  # noqa: C416
-    return [
-        row | {"result": results.get(row["id"]), "attention": attention[row["id"]]} for row in rows
-    ]
-
-
-def as_row(record: Base, *leave_out: str) -> Row:
-    names = (column.key for column in record.__table__.columns if column.key not in leave_out)
-    return {name: getattr(record, name) for name in names}
-
-
-def prediction_row(session: Session, prediction: Prediction) -> Row:
-    document = session.get_one(Document, prediction.id)
-    reviews = select(Review).where(Review.prediction_id == prediction.id).order_by(Review.id)
-    outputs = select(Output).where(Output.prediction_id == prediction.id).order_by(Output.id)
-    return {
-        **as_row(prediction),
-        **as_row(document, "prediction_id", "slices"),
-        "reviews": [as_row(review) for review in session.scalars(reviews)],
-        "outputs": [as_row(output) for output in session.scalars(outputs)],
-    }
-
-
-def history(session: Session, job_id: int) -> Row | None:
-    """Everything about the study that this job or prediction belongs to."""
-    job = session.get(Job, job_id)
-    if job is None:
-        return None
-    study = session.get_one(Study, job.study_id)
-
-    def rows(table: Any) -> list[Any]:
-        return list(
-            session.scalars(select(table).where(table.study_id == study.id).order_by(table.id))
-        )
-
-    return {
-        "id": job_id,
-        "status": job.status,
-        "study": as_row(study, "key", "salt", "search_name", "request"),
-        "conflicts": conflict_notes(session, study.id),
-        "instances": [as_row(instance, "study_id") for instance in rows(Instance)],
-        "jobs": [as_row(job, "study_id", "attention", "request", "files") for job in rows(Job)],
-        "predictions": [prediction_row(session, prediction) for prediction in rows(Prediction)],
-        "deliveries": [as_row(delivery, "study_id") for delivery in rows(Delivery)],
-        "events": [as_row(event, "study_id") for event in rows(Event)],
-    }
-
-
-def events(session: Session, *, kind: str | None, actor: str | None) -> Iterator[Row]:
-    """Newest first, with those that belong to no study."""
-    query = select(Event).order_by(Event.id.desc()).execution_options(yield_per=500)
-    for column, value in ((Event.kind, kind), (Event.actor, actor)):
-        query = query.where(column == value) if value else query
-    return map(as_row, session.scalars(query))
-
-
-def other_results(session: Session, study: Study) -> list[Row]:
-    """Of the same patient, if the identity is complete enough to be sure."""
-    if not (study.patient_id and study.birth_date):
-        return []
-    same = (
-        Study.patient_id == study.patient_id,
-        Study.issuer == study.issuer,
-        Study.birth_date == study.birth_date,
-        Study.id != study.id,
-    )
-    usable = Job.status == JobStatus.ANALYSED, Prediction.review_state != ReviewState.REJECTED
-    query = (
-        _listing()
-        .where(*same, *usable, Prediction.moved_to.is_(None))
-        .order_by(Study.study_date.desc())
-    )
-    return list(map(_with_limits, session.execute(query).mappings()))
-
-
 def models_used(session: Session) -> list[str]:
     return list(session.scalars(select(Prediction.model).distinct()))
-
-
-def conflict_notes(session: Session, study_id: int) -> list[Row]:
-    notes = []
-    for other, count in conflicts(session, study_id).items():
-        where = (
-            "with other content" if other == study_id else f"under another identity (study {other})"
-        )
-        message = f"{count} instance UID(s) of this study also arrived {where}. Both are kept."
-        notes.append({"study_id": other, "instances": count, "message": message})
-    return notes
-
-
-def other_identities(study: Row, shown: Mapping[str, str]) -> list[Mapping[str, str]]:
-    """Those that the study's instances have carried, and that contradict the one shown."""
-    seen = [*(study["identities"] or []), {name: study[name] for name in IDENTITY}]
-    others = [other for other in seen if contradict(other, shown, *IDENTITY)]
-    return [other for index, other in enumerate(others) if other not in others[:index]]

@@ -18,7 +18,7 @@ from dicom_io.writing.edition import Edition
 from tests.support.servers import LOOPBACK
 from worker import steps
 from worker.ingest.intake import Intake
-from worker.settings import Report
+from worker.settings.report import Report
 
 IMPORT_EVERYTHING = """
 import importlib, logging, pkgutil, warnings

@@ -8,6 +8,8 @@ from sqlalchemy import select, text, update
 
 import worker.jobs.predict
 from db.audit import queries
+from db.audit.history import study_history
+from db.audit.worklist import waiting_rows
 from db.database import now
 from db.queue import jobs, studies
 from db.queue.requests import LIVE, Batch
@@ -151,7 +153,7 @@ class Bench:
 
     def worklist(self):
         with self.read() as session:
-            return queries.worklist(session, queries.Filter(), limit=99)
+            return waiting_rows(session, queries.Filter(), limit=99)
 
     def wait(self, minutes):
         """As if this much time had passed since the last arrival and the last job."""
@@ -181,7 +183,7 @@ class Bench:
 
     def history(self, job_id):
         with self.read() as session:
-            return queries.history(session, job_id)
+            return study_history(session, job_id)
 
     def result(self, job_id):
         return next(p for p in self.history(job_id)["predictions"] if p["id"] == job_id)["result"]

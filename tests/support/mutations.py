@@ -25,7 +25,8 @@ from tests.support import forms
 from tests.support.studies import SUBJECT, Scan, encoded
 from worker import steps
 from worker.compute import load_models
-from worker.settings import Report, Settings
+from worker.settings import Settings
+from worker.settings.report import Report
 
 MEMORY_BYTES, SECONDS_EACH = 4 << 30, 60
 VALUES = [

@@ -12,7 +12,7 @@ from worker import steps
 from worker.compute import load_models
 from worker.jobs.recipe import recipe_of
 from worker.report.result import from_json, to_json
-from worker.settings import Report
+from worker.settings.report import Report
 from worker.site import Site
 
 NOT_COMPARED = ("timings_s", "series", "provenance")

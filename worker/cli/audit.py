@@ -143,12 +143,13 @@ def _show_prediction(prediction: dict[str, Any], status: str) -> None:
 def show(job_id: Id, as_json: AsJson = False, config: Config = None) -> None:
     """Tell the whole history of the study that ID belongs to."""
     from db import chain
-    from db.audit import queries
+    from db.audit.history import study_history
+    from db.audit.worklist import other_identities
     from worker.audit.export import to_json
 
     site = site_from(config)
     with site.database.read() as session:
-        history = queries.history(session, job_id)
+        history = study_history(session, job_id)
     if history is None:
         raise Failure(f"There is no prediction or job {job_id}. `cinebeat audit list` has the ids.")
     study = history["study"]
@@ -161,7 +162,7 @@ def show(job_id: Id, as_json: AsJson = False, config: Config = None) -> None:
     console.print(f"Study {study['id']}: {who or 'erased'}; {len(history['instances'])} instances.")
     for conflict in history["conflicts"]:
         console.print(conflict["message"], style="red")
-    for other in queries.other_identities(study, study):
+    for other in other_identities(study, study):
         named = ", ".join(f"{key} {plain(value)}" for key, value in other.items() if value)
         console.print(f"Objects of this study also arrived with {named}.", style="red")
     statuses = {job["id"]: job["status"] for job in history["jobs"]}
@@ -188,13 +189,13 @@ def events(
     config: Config = None,
 ) -> None:
     """List the audit log, newest first, with logins, searches and exports."""
-    from db.audit import queries
+    from db.audit.history import events
     from worker.audit.export import json_list
 
     with site_from(config).database.scan() as session:
         rows = (
             row
-            for row in queries.events(session, kind=kind, actor=by)
+            for row in events(session, kind=kind, actor=by)
             if prediction is None
             or prediction in (row["details"].get("prediction"), *row["details"].get("shown", ()))
         )

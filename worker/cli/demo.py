@@ -17,6 +17,7 @@ from pynetdicom import build_context
 
 from db import users
 from db.audit import queries
+from db.audit.history import study_history
 from db.queue import vitals
 from dicom_io.network.receive import Acceptor, Listener
 from dicom_io.network.send import Peer, Rejected, Unreachable, connect, echo
@@ -125,7 +126,7 @@ def _show(site: Site, folder: Path, config: Path) -> bool:
     rows = _settled(site)
     for row in rows:
         with site.database.read() as session:
-            history = queries.history(session, row["id"]) or {}
+            history = study_history(session, row["id"]) or {}
         if row["status"] == "failed":
             raise Failure(f"The job failed: {row['error']}")
         stored = next(p["result"] for p in history["predictions"] if p["id"] == row["id"])

@@ -28,7 +28,7 @@ from worker.report.objects import SUMMARY, write_reports
 from worker.report.overlays import Overlays
 from worker.report.result import from_json
 from worker.report.summary.layout import withdrawal
-from worker.settings import Report
+from worker.settings.report import Report
 from worker.site import Site
 
 WITHDRAWN = Refusal(

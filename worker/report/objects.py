@@ -18,7 +18,7 @@ from pipeline.networks.models import Models
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import Analysis, Cine, Exam
 from worker.report.summary.layout import summary
-from worker.settings import Report
+from worker.settings.report import Report
 
 SUMMARY = "report.png"
 

@@ -7,7 +7,8 @@ from db.queue import outbox
 from dicom_io.network.send import Connection, Peer, Rejected, Unreachable, connect, result_contexts
 from dicom_io.network.sockets import client_context
 from worker.logs import safe_text
-from worker.settings import Destination, Settings
+from worker.settings import Settings
+from worker.settings.pacs import Destination
 from worker.site import Site
 from worker.ticker import Ticker
 

@@ -14,7 +14,8 @@ from pipeline.networks.model_folder import ModelError, ModelFolder
 from worker.logs import safe_text
 from worker.service.broker import make_app
 from worker.service.delivery import peer_of
-from worker.settings import ConfigError, Destination, Settings
+from worker.settings import ConfigError, Settings
+from worker.settings.pacs import Destination
 from worker.site import Site, open_site, open_store
 from worker.store import SET_ASIDE
 from worker.upkeep import unowned

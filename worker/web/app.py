@@ -11,10 +11,11 @@ from starlette.exceptions import HTTPException
 from db.database import Conflict
 from worker import __version__
 from worker.site import Site
-from worker.web import actions, health, lists, login, results, reviews
+from worker.web import actions, audit, health, login, report, results, reviews, statistics, worklist
 from worker.web.access import LoginNeeded
 from worker.web.rendering import FOLDER, page
 
+ROUTED = (worklist, audit, statistics, results, report, reviews, actions, health, login)
 MAX_BODY_BYTES = 4_000_000
 PROBES = ("/healthz", "/readyz", "/metrics")
 HEADERS = {
@@ -53,7 +54,7 @@ def _turned_away(request: Request, site: Site) -> Response | None:
 def make_app(site: Site) -> FastAPI:
     app = FastAPI(title="cinebeat", version=__version__, openapi_url=None)
     app.state.site = site
-    for module in (login, lists, results, reviews, actions, health):
+    for module in ROUTED:
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=FOLDER / "static"))
 

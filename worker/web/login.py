@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 
 from db import chain, users
 from db.tables import User
-from worker.settings import Web
+from worker.settings.web import Web
 from worker.web.access import COOKIE, Anyone, CurrentSite
 from worker.web.passwords import password_matches
 from worker.web.rendering import page

@@ -1,20 +1,15 @@
-"""One result: its page, its images and its PDF."""
+"""One result: its page and its images."""
 
-import io
 import json
 import struct
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, HTTPException, Query, Request, Response
-from PIL import Image
-from sqlalchemy import select
+from fastapi import APIRouter, Query, Request, Response
 
-from db import chain
 from db.audit import queries
-from db.queue import outbox
-from db.tables import Prediction, Study
+from db.audit.worklist import other_results
+from db.tables import Study
 from pipeline.networks.model_folder import ModelError, ModelFolder
 from worker.report import overlays
 from worker.report.result import from_json
@@ -22,7 +17,8 @@ from worker.site import Site
 from worker.web import plots
 from worker.web.access import CurrentSite, Id, Viewer
 from worker.web.actions import erasable
-from worker.web.lists import viewed_history
+from worker.web.audit import viewed_history
+from worker.web.files import opened
 from worker.web.rendering import page
 from worker.web.standing import standing_of
 
@@ -47,7 +43,7 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
     predictions = {prediction["id"]: prediction for prediction in history["predictions"]}
     with site.database.read() as session:
         study = session.get_one(Study, history["study"]["id"])
-        others = queries.other_results(session, study)
+        others = other_results(session, study)
     common = {
         "history": history,
         "study": history["study"],
@@ -73,32 +69,12 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
     )
 
 
-def stored_file(site: Site, prediction_id: int, name: str) -> tuple[Path, int] | None:
-    """The latest file of that name, checked against its hash, and the study that it belongs to."""
-    with site.database.read() as session:
-        study = session.scalar(select(Study).join(Prediction).where(Prediction.id == prediction_id))
-        outputs = {output.name: output for output in outbox.latest_outputs(session, prediction_id)}
-    if study is None or study.erased or name not in outputs:
-        return None
-    if problem := site.store.problem(outputs[name].sha256):
-        raise HTTPException(500, f"The stored {name} {problem}. Run `cinebeat audit verify`.")
-    return site.store.path(outputs[name].sha256), study.id
-
-
-def _opened(site: Site, actor: str, event: str, prediction_id: int, name: str) -> Path:
-    if (found := stored_file(site, prediction_id, name)) is None:
-        raise HTTPException(404, "This result has no such file, or it has been erased.")
-    with site.database.write() as session:
-        chain.append(session, event, actor, found[1], prediction=prediction_id, file=name)
-    return found[0]
-
-
 @router.get("/images")
 def images(
     site: CurrentSite, login: Viewer, job_id: Id, only: Annotated[int | None, Query(ge=0)] = None
 ) -> Response:
     """A length, that much JSON, then each slice's images, labels and saliency as bytes."""
-    stored = overlays.Overlays(_opened(site, login.name, "viewed", job_id, overlays.NAME))
+    stored = overlays.Overlays(opened(site, login.name, "viewed", job_id, overlays.NAME))
     slices, parts = [], []
     for index in (n for n in range(stored.shape[1]) if only in (None, n)):
         arrays = [stored.get(f"{name}_{index}") for name in ("images", "labels", "saliency")]
@@ -110,12 +86,3 @@ def images(
     ).encode()
     body = b"".join([struct.pack("<I", len(head)), head, *parts])
     return Response(body, media_type="application/octet-stream")
-
-
-@router.get("/report.pdf")
-def pdf(site: CurrentSite, login: Viewer, job_id: Id) -> Response:
-    document = io.BytesIO()
-    with Image.open(_opened(site, login.name, "exported", job_id, "report.png")) as picture:
-        picture.save(document, "PDF", resolution=200, quality=95, title=f"cinebeat result {job_id}")
-    name = {"Content-Disposition": f'attachment; filename="cinebeat-{job_id}.pdf"'}
-    return Response(document.getvalue(), media_type="application/pdf", headers=name)

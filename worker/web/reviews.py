@@ -12,7 +12,7 @@ from worker.jobs.changes import Changes, Index, Strict
 from worker.report import overlays
 from worker.site import Site
 from worker.web.access import CurrentSite, Id, Reviewer
-from worker.web.results import stored_file
+from worker.web.files import stored_file
 
 router = APIRouter(prefix="/api/predictions/{job_id}")
 

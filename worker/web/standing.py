@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from db.audit import queries
+from db.audit.worklist import other_identities
 from db.chain import IDENTITY
 from db.queue.studies import storable
 from db.results import reviews
@@ -91,7 +92,7 @@ def standing_of(site: Site, listed: queries.Row, prediction: queries.Row) -> Sta
     codes = {flag["code"] for flag in prediction["result"]["flags"]}
     return Standing(
         identity=identity,
-        other_identities=queries.other_identities(study, identity),
+        other_identities=other_identities(study, identity),
         proposed=revision == history.proposed,
         moved_result=moved_result,
         unmeasured=history.unmeasured,

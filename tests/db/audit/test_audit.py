@@ -8,6 +8,7 @@ import pytest
 from db import chain
 from db.audit import queries
 from db.audit.statistics import statistics
+from db.audit.worklist import waiting_rows
 from db.results import erasure, reviews
 
 PATIENTS = [
@@ -160,7 +161,7 @@ def test_filters(bench):
 
 def test_the_worklist_has_the_urgent_first_and_the_reviewed_last(bench):
     with bench.read() as session:
-        assert [row["id"] for row in queries.worklist(session, queries.Filter(), limit=9)] == [
+        assert [row["id"] for row in waiting_rows(session, queries.Filter(), limit=9)] == [
             3,
             2,
             1,

@@ -15,7 +15,7 @@ from tests.support import acquisitions, forms
 from tests.support.pacs import through_listener
 from tests.support.studies import SUBJECT, Scan, assemble, set_pixels
 from worker import steps
-from worker.settings import Report
+from worker.settings.report import Report
 
 PHANTOM = Phantom(phases=15, size=96, pixel_mm=2.2)
 """Enough phases for peak rates."""

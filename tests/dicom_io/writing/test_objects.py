@@ -14,7 +14,7 @@ from tests.support import forms, reports, segs
 from tests.support.readers import CODES, errors_in, labels_by_dcmqi
 from tests.support.servers import program
 from worker import steps
-from worker.settings import Report
+from worker.settings.report import Report
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ from db import users
 from tests.support.bench import Bench
 from worker.cli.demo import free_port
 from worker.service.dispatcher import heartbeat
-from worker.web import actions, health, lists, login, results, reviews
-from worker.web.app import make_app
+from worker.web import login
+from worker.web.app import ROUTED, make_app
 from worker.web.passwords import hash_password, password_matches
 from worker.web.server import serving
 
@@ -28,10 +28,9 @@ NAMES = ["<script>alert(1)</script>", "=1+1", "O'Brien\"><img src=x>"]
 
 def routes():
     """Logging out comes last."""
-    modules = (lists, results, reviews, actions, health, login)
     return [
         (method, route.path)
-        for module in modules
+        for module in ROUTED
         for route in module.router.routes
         for method in route.methods
     ]

@@ -11,7 +11,7 @@ from tests.support import forms, reports
 from tests.support.bench import Bench
 from worker.audit.replay import replay
 from worker.report.overlays import NAME, Overlays
-from worker.web.results import stored_file
+from worker.web.files import stored_file
 
 
 def edited(bench, phase, index, change):

@@ -1,25 +1,18 @@
 """Configuration: one TOML file, overridden by `CINEBEAT_*` variables, checked at start-up."""
 
-import ipaddress
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from platformdirs import user_data_path
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
-    FilePath,
-    IPvAnyNetwork,
     SecretStr,
     StringConstraints,
     ValidationError,
     field_validator,
-    model_validator,
 )
 from pydantic_settings import (
     BaseSettings,
@@ -28,95 +21,21 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from pipeline.interpret.findings import ReferenceRange
-from pipeline.measurements import MEASUREMENTS
+from worker.settings.fields import (
+    Folder,
+    Positive,
+    Section,
+)
+from worker.settings.pacs import Destination, Listening
+from worker.settings.report import Kind, Report
+from worker.settings.web import Web
 
 PREFIX = "CINEBEAT_"
 NOT_SETTINGS = ("CINEBEAT_CONFIG", "CINEBEAT_TEST_")
 
-Kind = Literal["seg", "sr", "map", "summary"]
-Port = Annotated[int, Field(ge=1, le=65535)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-
 
 class ConfigError(Exception):
     """The configuration cannot be used. The message names the key, and never its value."""
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class ServerTls(Section):
-    certificate: FilePath
-    key: FilePath
-
-
-class ListenerTls(ServerTls):
-    ca: FilePath
-    """Callers must show a certificate that this authority signed."""
-
-
-class ClientTls(Section):
-    ca: FilePath
-    certificate: FilePath | None = None
-    key: FilePath | None = None
-
-
-class Caller(Section):
-    ae_title: AeTitle
-    address: IPvAnyNetwork | None = None
-
-
-class Listening(Section):
-    host: str = "127.0.0.1"
-    port: Port = 11112
-    ae_title: AeTitle = "CINEBEAT"
-    quiet_seconds: Annotated[float, Field(ge=0, le=86400)] = 60
-    allowed_callers: tuple[Caller, ...] = ()
-    max_associations: Annotated[int, Field(ge=1)] = 16
-    max_object_mb: Positive = 600
-    min_free_mb: Annotated[float, Field(ge=0)] = 1000
-    tls: ListenerTls | None = None
-
-    @model_validator(mode="after")
-    def _callers_beyond_loopback(self) -> Self:
-        if not (is_loopback(self.host) or self.allowed_callers):
-            raise ValueError("listening beyond loopback needs listener.allowed_callers")
-        return self
-
-
-class Destination(Section):
-    ae_title: AeTitle
-    host: str
-    port: Port
-    objects: frozenset[Kind] = frozenset({"seg", "sr", "map", "summary"})
-    timeout_seconds: Positive = 60
-    tls: ClientTls | None = None
-
-
-class Web(Section):
-    host: str = "127.0.0.1"
-    port: Port = 8080
-    session_minutes: Positive = 480
-    tls: ServerTls | None = None
-    tls_proxy: IPvAnyNetwork | None = None
-    """The address of a proxy that provides TLS. No other peer is then given a page."""
-
-    @model_validator(mode="after")
-    def _tls_beyond_loopback(self) -> Self:
-        if not (is_loopback(self.host) or self.tls or self.tls_proxy):
-            raise ValueError("serving beyond loopback needs web.tls or web.tls_proxy")
-        return self
 
 
 class Worker(Section):
@@ -128,39 +47,6 @@ class Worker(Section):
     time_limit_seconds: Positive = 900
     stalled_seconds: Positive = 300
     """Readiness fails once jobs have waited this long with none finishing."""
-
-
-class SiteRange(Section):
-    measurement: str
-    low: float
-    high: float
-    source: Annotated[str, StringConstraints(min_length=1)]
-    sex: Literal["M", "F"] | None = None
-
-    @model_validator(mode="after")
-    def _makes_sense(self) -> Self:
-        if self.measurement not in MEASUREMENTS or not self.low < self.high:
-            raise ValueError("it needs a measurement such as lv_edv_ml_m2, and low below high")
-        return self
-
-
-class Report(Section):
-    organisation: Annotated[str, StringConstraints(pattern=r"^[^\\]{1,64}$")] = "Not configured"
-    seg_every_phase: bool = False
-    saliency_every_phase: bool = False
-    hold_until_accepted: bool = False
-    refusal_after_seconds: Positive = 600
-    ranges: tuple[SiteRange, ...] = ()
-
-    @property
-    def reference_ranges(self) -> list[ReferenceRange]:
-        return [ReferenceRange(**site_range.model_dump()) for site_range in self.ranges]
-
-    def affecting_results(self) -> dict[str, Any]:
-        """What a prediction records of the settings."""
-        return self.model_dump(
-            mode="json", include={"ranges", "seg_every_phase", "saliency_every_phase"}
-        )
 
 
 class Retention(Section):

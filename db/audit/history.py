@@ -1,0 +1,83 @@
+"""Everything that is recorded of one study, and the log of events."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from db.audit.queries import Row
+from db.queue.studies import conflicts
+from db.tables import (
+    Base,
+    Delivery,
+    Document,
+    Event,
+    Instance,
+    Job,
+    Output,
+    Prediction,
+    Review,
+    Study,
+)
+
+
+def as_row(record: Base, *leave_out: str) -> Row:
+    names = (column.key for column in record.__table__.columns if column.key not in leave_out)
+    return {name: getattr(record, name) for name in names}
+
+
+def prediction_row(session: Session, prediction: Prediction) -> Row:
+    document = session.get_one(Document, prediction.id)
+    reviews = select(Review).where(Review.prediction_id == prediction.id).order_by(Review.id)
+    outputs = select(Output).where(Output.prediction_id == prediction.id).order_by(Output.id)
+    return {
+        **as_row(prediction),
+        **as_row(document, "prediction_id", "slices"),
+        "reviews": [as_row(review) for review in session.scalars(reviews)],
+        "outputs": [as_row(output) for output in session.scalars(outputs)],
+    }
+
+
+def study_history(session: Session, job_id: int) -> Row | None:
+    """Everything about the study that this job or prediction belongs to."""
+    job = session.get(Job, job_id)
+    if job is None:
+        return None
+    study = session.get_one(Study, job.study_id)
+
+    def rows(table: Any) -> list[Any]:
+        return list(
+            session.scalars(select(table).where(table.study_id == study.id).order_by(table.id))
+        )
+
+    return {
+        "id": job_id,
+        "status": job.status,
+        "study": as_row(study, "key", "salt", "search_name", "request"),
+        "conflicts": conflict_notes(session, study.id),
+        "instances": [as_row(instance, "study_id") for instance in rows(Instance)],
+        "jobs": [as_row(job, "study_id", "attention", "request", "files") for job in rows(Job)],
+        "predictions": [prediction_row(session, prediction) for prediction in rows(Prediction)],
+        "deliveries": [as_row(delivery, "study_id") for delivery in rows(Delivery)],
+        "events": [as_row(event, "study_id") for event in rows(Event)],
+    }
+
+
+def events(session: Session, *, kind: str | None, actor: str | None) -> Iterator[Row]:
+    """Newest first, with those that belong to no study."""
+    query = select(Event).order_by(Event.id.desc()).execution_options(yield_per=500)
+    for column, value in ((Event.kind, kind), (Event.actor, actor)):
+        query = query.where(column == value) if value else query
+    return map(as_row, session.scalars(query))
+
+
+def conflict_notes(session: Session, study_id: int) -> list[Row]:
+    notes = []
+    for other, count in conflicts(session, study_id).items():
+        where = (
+            "with other content" if other == study_id else f"under another identity (study {other})"
+        )
+        message = f"{count} instance UID(s) of this study also arrived {where}. Both are kept."
+        notes.append({"study_id": other, "instances": count, "message": message})
+    return notes

@@ -1,0 +1,32 @@
+"""The schema. Times are UTC, from the database's clock."""
+
+from db.tables.base import Base
+from db.tables.deliveries import Delivery
+from db.tables.events import ChainHead, Event
+from db.tables.installation import Heartbeat, Installation
+from db.tables.jobs import Job
+from db.tables.predictions import Document, MeasuredValue, Output, Prediction
+from db.tables.reviews import Review
+from db.tables.studies import Instance, Study
+from db.tables.users import ApiToken, LoginAttempt, LoginSession, User
+
+__all__ = [
+    "ApiToken",
+    "Base",
+    "ChainHead",
+    "Delivery",
+    "Document",
+    "Event",
+    "Heartbeat",
+    "Installation",
+    "Instance",
+    "Job",
+    "LoginAttempt",
+    "LoginSession",
+    "MeasuredValue",
+    "Output",
+    "Prediction",
+    "Review",
+    "Study",
+    "User",
+]
