@@ -1,7 +1,6 @@
 """Who is asking, and whether they may."""
 
 import secrets
-from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Path, Request
@@ -42,24 +41,25 @@ def _login(request: Request, site: CurrentSite, bearer: Bearer) -> users.Login:
 Viewer = Annotated[users.Login, Depends(_login)]
 
 
-def _acting_as(*roles: str) -> Callable[[Request, users.Login], Awaitable[users.Login]]:
-    """For requests that change something: they need the role, and a session its CSRF token."""
+class Role:
+    """A request needs one of these roles. To change something, a session needs its CSRF token."""
 
-    async def check(request: Request, login: Viewer) -> users.Login:
-        if login.role not in roles:
-            raise HTTPException(403, f"This needs the role {' or '.join(roles)}.")
-        if login.csrf is None:
+    def __init__(self, *roles: str) -> None:
+        self.roles = roles
+
+    async def __call__(self, request: Request, login: Viewer) -> users.Login:
+        if login.role not in self.roles:
+            raise HTTPException(403, f"This needs the role {' or '.join(self.roles)}.")
+        if login.csrf is None or request.method == "GET":
             return login
         token = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
         if not secrets.compare_digest(str(token).encode(), login.csrf.encode()):
             raise HTTPException(403, "The page is out of date. Reload it and try again.")
         return login
 
-    return check
 
-
-Anyone = Annotated[users.Login, Depends(_acting_as(*users.ROLES))]
-Reviewer = Annotated[users.Login, Depends(_acting_as("reviewer"))]
-Operator = Annotated[users.Login, Depends(_acting_as("reviewer", "administrator"))]
-Administrator = Annotated[users.Login, Depends(_acting_as("administrator"))]
+Anyone = Annotated[users.Login, Depends(Role(*users.ROLES))]
+Reviewer = Annotated[users.Login, Depends(Role("reviewer"))]
+Operator = Annotated[users.Login, Depends(Role("reviewer", "administrator"))]
+Administrator = Annotated[users.Login, Depends(Role("administrator"))]
 Id = Annotated[int, Path(ge=1, le=2**31 - 1)]

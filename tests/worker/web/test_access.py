@@ -10,53 +10,69 @@ from tests.support.bench import Bench
 from worker.cli.demo import free_port
 from worker.service.dispatcher import heartbeat
 from worker.web import login
+from worker.web.access import Role
 from worker.web.app import ROUTED, make_app
 from worker.web.passwords import hash_password, password_matches
 from worker.web.server import serving
 
 PUBLIC = {"/login", "/healthz", "/readyz", "/metrics"}
-MAY_POST = {
-    "corrections": {"reviewer"},
-    "decision": {"reviewer"},
-    "retry": {"reviewer", "administrator"},
-    "resend": {"reviewer", "administrator"},
-    "erase": {"administrator"},
-    "logout": {"reviewer", "auditor", "administrator"},
+EVERYONE = set(users.ROLES)
+PINNED = {
+    "POST /api/predictions/1/(corrections|decision)": {"reviewer"},
+    "POST /results/1/(retry|resend)": {"reviewer", "administrator"},
+    "POST /results/1/erase": {"administrator"},
+    "POST /logout": EVERYONE,
+    "[A-Z]+ /admin.*": {"administrator"},
 }
 NAMES = ["<script>alert(1)</script>", "=1+1", "O'Brien\"><img src=x>"]
 
 
 def routes():
     """Logging out comes last."""
-    return [
-        (method, route.path)
+    found = [
+        (method, re.sub(r"{.*?}", "1", route.path), route)
         for module in ROUTED
         for route in module.router.routes
         for method in route.methods
     ]
+    return sorted(found, key=lambda each: each[1] == "/logout")
+
+
+def declared_roles(dependant):
+    own = set(dependant.call.roles) if isinstance(dependant.call, Role) else EVERYONE
+    return own.intersection(*map(declared_roles, dependant.dependencies))
+
+
+def allowed_roles(method, path, route):
+    """Those of the table, or else the route's own, with which an auditor may change nothing."""
+    for pattern, roles in PINNED.items():
+        if re.fullmatch(pattern, f"{method} {path}"):
+            return roles
+    roles = declared_roles(route.dependant)
+    assert method == "GET" or "auditor" not in roles, f"{path} needs a role"
+    return roles
 
 
 def test_every_route_with_no_login_and_with_each_role(bench, scan, clients):
     bench.process(scan.files())
     by_role = clients(bench.site)
     assert len(routes()) >= 20
-    for method, template in routes():
-        path = template.replace("{job_id}", "1")
+    for path in ("/", "/audit", "/stats", "/results/1", "/api/predictions/1"):
+        assert all(by_role[role].get(path).status_code == 200 for role in EVERYONE), path
+    for method, path, route in routes():
+        if (method, path) == ("POST", "/login"):
+            continue
         for role, client in by_role.items():
-            if path == "/login" and method == "POST":
-                continue
             response = client.request(method, path)
             assert "default-src 'self'" in response.headers["content-security-policy"]
             if path in PUBLIC:
                 assert "SYNTHETIC" not in response.text
             elif role is None:
                 assert response.status_code == 401, path
-            elif method == "GET":
-                assert response.status_code == 200, path
+            elif role in allowed_roles(method, path, route):
+                assert response.status_code not in (401, 403, 500), (role, path)
             else:
-                assert (response.status_code == 403) == (
-                    role not in MAY_POST[path.split("/")[-1]]
-                ), (role, path)
+                assert response.status_code == 403, (role, path)
     assert all(client.get("/api/predictions").status_code == 401 for client in by_role.values())
     assert by_role[None].get("/", headers={"accept": "text/html"}).headers["location"] == "/login"
     kinds = {kind for (kind,) in bench.sql("SELECT kind FROM events")}
