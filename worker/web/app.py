@@ -69,7 +69,7 @@ def make_app(site: Site) -> FastAPI:
     @app.exception_handler(LoginNeeded)
     def ask_for_login(request: Request, _: Exception) -> Response:
         if "text/html" in request.headers.get("accept", ""):
-            return RedirectResponse("/login", 303)
+            return RedirectResponse(login.page_for(request), 303)
         response = _problem(request, 401, "Log in first, or send a valid token.")
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
