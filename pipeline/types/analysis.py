@@ -27,6 +27,8 @@ class Analysis:
     """`[2, slice, row, column]` at ED and ES; zero outside the heart's box."""
     withheld_segments: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     """What the result does not give, for measuring its error."""
+    above_valves: NDArray[np.uint8] | None = None
+    """Like `labels`: the outlines that the valve planes leave out, for a reviewer to put back."""
 
     @property
     def ed_phase(self) -> int:
