@@ -19,7 +19,8 @@ from db.results.standing import MAIN_VALUES
 from pipeline.measurements import PATTERNS
 from tests.support.installation import Installation
 from tests.support.servers import Postgres, program, storescu
-from worker.audit import export, search
+from worker.audit import search
+from worker.report.spreadsheet import csv_lines
 from worker.web.passwords import hash_password
 
 COUNT, PASSWORD = 100_000, "only for this benchmark"
@@ -149,8 +150,8 @@ def _first_image_seconds(address: str) -> float:
 
 def _export_mb(site: Installation, rows: int) -> float:
     tracemalloc.start()
-    for _ in export.csv_lines(
-        queries.COLUMNS, search.exported_rows(site.site, "benchmark", queries.Filter(), rows)
+    for _ in csv_lines(
+        search.COLUMNS, search.exported_rows(site.site, "benchmark", queries.Filter(), rows)
     ):
         pass
     peak = tracemalloc.get_traced_memory()[1]

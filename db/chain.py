@@ -6,11 +6,22 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from db.database import now
-from db.tables import Base, ChainHead, Document, Event, Job, Output, Prediction, Review, Study
+from db.tables import (
+    Base,
+    ChainHead,
+    Document,
+    Event,
+    Job,
+    Mention,
+    Output,
+    Prediction,
+    Review,
+    Study,
+)
 
 SYSTEM = "system"
 IDENTITY = (
@@ -46,7 +57,10 @@ def lock(session: Session) -> ChainHead:
 def append(
     session: Session, kind: str, actor: str, study_id: int | None = None, **details: Any
 ) -> None:
-    """The head stays locked until the transaction ends, so call this last."""
+    """The head stays locked until the transaction ends, so call this last.
+
+    An event about several studies names their jobs or predictions in `shown`.
+    """
     head = lock(session)
     event = Event(
         id=head.length + 1,
@@ -60,6 +74,8 @@ def append(
     head.length, head.hash = event.id, event.hash
     session.add(event)
     session.flush()
+    if shown := set(details.get("shown", ())):
+        session.execute(insert(Mention), [{"job_id": n, "event_id": event.id} for n in shown])
 
 
 def head(session: Session) -> str:

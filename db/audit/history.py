@@ -1,18 +1,18 @@
-"""Everything that is recorded of one study, and the log of events."""
+"""Everything that is recorded of one study."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from db.audit import log
 from db.audit.queries import Row
+from db.queue.requests import Correct, request_of
 from db.queue.studies import conflicts
 from db.tables import (
     Base,
     Delivery,
     Document,
-    Event,
     Instance,
     Job,
     Output,
@@ -27,6 +27,14 @@ def as_row(record: Base, *leave_out: str) -> Row:
     return {name: getattr(record, name) for name in names}
 
 
+def _changes(job: Job) -> Row | None:
+    """What a reviewer asked for, with the place of each redrawn image but not its pixels."""
+    if not isinstance(request := request_of(job), Correct):
+        return None
+    images = request.changes.get("images", ())
+    return request.changes | {"images": [{k: i[k] for k in ("phase", "slice")} for i in images]}
+
+
 def prediction_row(session: Session, prediction: Prediction) -> Row:
     document = session.get_one(Document, prediction.id)
     reviews = select(Review).where(Review.prediction_id == prediction.id).order_by(Review.id)
@@ -34,6 +42,7 @@ def prediction_row(session: Session, prediction: Prediction) -> Row:
     return {
         **as_row(prediction),
         **as_row(document, "prediction_id", "slices"),
+        "changes": _changes(session.get_one(Job, prediction.id)),
         "reviews": [as_row(review) for review in session.scalars(reviews)],
         "outputs": [as_row(output) for output in session.scalars(outputs)],
     }
@@ -60,16 +69,9 @@ def study_history(session: Session, job_id: int) -> Row | None:
         "jobs": [as_row(job, "study_id", "attention", "request", "files") for job in rows(Job)],
         "predictions": [prediction_row(session, prediction) for prediction in rows(Prediction)],
         "deliveries": [as_row(delivery, "study_id") for delivery in rows(Delivery)],
-        "events": [as_row(event, "study_id") for event in rows(Event)],
+        "events": log.study_events(session, study.id),
+        "listings": log.listings(session, study.id),
     }
-
-
-def events(session: Session, *, kind: str | None, actor: str | None) -> Iterator[Row]:
-    """Newest first, with those that belong to no study."""
-    query = select(Event).order_by(Event.id.desc()).execution_options(yield_per=500)
-    for column, value in ((Event.kind, kind), (Event.actor, actor)):
-        query = query.where(column == value) if value else query
-    return map(as_row, session.scalars(query))
 
 
 def conflict_notes(session: Session, study_id: int) -> list[Row]:

@@ -1,8 +1,9 @@
 """Finds jobs and predictions, as rows of a list."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, exists, func, or_, select
@@ -22,7 +23,11 @@ from db.tables import (
 )
 
 Row = dict[str, Any]
-_LATER = aliased(Review)
+_LATER, _SIBLING = aliased(Review), aliased(Job)
+_RECEIVED = (
+    select(func.min(_SIBLING.created_at)).where(_SIBLING.study_id == Job.study_id).scalar_subquery()
+)
+"""When the study had first arrived whole, which is when its first job was made."""
 _IS_LATEST = ~exists().where(_LATER.prediction_id == Review.prediction_id, _LATER.id > Review.id)
 
 
@@ -40,6 +45,8 @@ class Filter:
     accession: str | None = None
     study_from: date | None = None
     study_to: date | None = None
+    received_from: date | None = None
+    received_to: date | None = None
     analysed_from: date | None = None
     analysed_to: date | None = None
     status: str | None = None
@@ -57,19 +64,31 @@ def _starts(column: Any, prefix: str, last: str) -> ColumnElement[bool]:
     return and_(column >= prefix, column <= prefix + last)
 
 
+def _date_conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
+    if by.study_from or by.study_to:
+        first, last = by.study_from or date(1000, 1, 1), by.study_to or date.max
+        yield Study.study_date.between(f"{first:%Y%m%d}", f"{last:%Y%m%d}")
+    # Each first condition follows from the second, and spares most rows its subquery.
+    if by.received_from:
+        start = datetime.combine(by.received_from, time.min)
+        yield and_(Job.created_at >= start, start <= _RECEIVED)
+    if by.received_to:
+        end = datetime.combine(by.received_to, time.max)
+        newest = select(func.max(_SIBLING.study_id)).where(_SIBLING.created_at <= end)
+        yield and_(Job.study_id <= newest.scalar_subquery(), end >= _RECEIVED)
+    if by.analysed_from:
+        yield Prediction.created_at >= datetime.combine(by.analysed_from, time.min)
+    if by.analysed_to:
+        yield Prediction.created_at <= datetime.combine(by.analysed_to, time.max)
+
+
 def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
+    yield from _date_conditions(by)
     if by.patient:
         name = _starts(Study.search_name, search_form(by.patient) or by.patient, "\U0010ffff")
         yield or_(Study.patient_id == by.patient, name)
     if by.accession:
         yield Study.accession == by.accession
-    if by.study_from or by.study_to:
-        first, last = by.study_from or date(1000, 1, 1), by.study_to or date.max
-        yield Study.study_date.between(f"{first:%Y%m%d}", f"{last:%Y%m%d}")
-    if by.analysed_from:
-        yield Prediction.created_at >= datetime.combine(by.analysed_from, time.min)
-    if by.analysed_to:
-        yield Prediction.created_at <= datetime.combine(by.analysed_to, time.max)
     if by.status:
         yield Job.status == by.status
     if by.label:
@@ -90,12 +109,14 @@ def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
         yield Job.id.in_(select(MeasuredValue.prediction_id).where(*bounds))
 
 
-def listing() -> Select[Any]:
-    def value(key: str) -> Any:
-        query = select(MeasuredValue.value).where(MeasuredValue.prediction_id == Job.id)
-        return query.where(MeasuredValue.key == key).scalar_subquery().label(key)
+def measured(key: str, prediction_id: Any, column: Any = MeasuredValue.value) -> Any:
+    """A value of each row's prediction or, with another `column`, an end of its interval."""
+    own = MeasuredValue.prediction_id == prediction_id, MeasuredValue.key == key
+    return select(column).where(*own).scalar_subquery()
 
-    intervals = select(Document.result["intervals"]).where(Document.prediction_id == Job.id)
+
+@cache
+def listing() -> Select[Any]:
     unsent = select(Delivery.error).where(
         Delivery.study_id == Job.study_id,
         Delivery.state == DeliveryState.PENDING,
@@ -109,26 +130,27 @@ def listing() -> Select[Any]:
         *(Study.study_uid, Study.patient_id, Study.patient_name, Study.accession, Study.study_date),
         *(Prediction.revision, Prediction.label, Prediction.review_state, Prediction.refusal_code),
         signed.scalar_subquery().label("final_label"),
-        *map(value, MAIN_VALUES),
+        *(measured(key, Job.id).label(key) for key in MAIN_VALUES),
         *(Prediction.model, Prediction.software, Job.error),
         unsent.limit(1).scalar_subquery().label("delivery_error"),
-        intervals.scalar_subquery().label("intervals"),
         Prediction.moved_to,
+        *(
+            measured(key, Job.id, end).label(f"{key}_{end.key}")
+            for key in MAIN_VALUES
+            for end in (MeasuredValue.low, MeasuredValue.high)
+        ),
+        *(_RECEIVED.label("received_at"), Prediction.created_at.label("analysed_at")),
+        *(Prediction.corrects, Prediction.scanner, Study.erased),
     ]
     query = select(*columns).select_from(Job).join(Study, Study.id == Job.study_id)
     return query.outerjoin(Prediction, Prediction.id == Job.id)
 
 
 def with_limits(row: Mapping[Any, Any]) -> Row:
-    """Each listed value's interval as two more columns."""
-    flat = dict(row)
-    intervals = flat.pop("intervals") or {}
-    for key in MAIN_VALUES:
-        flat[f"{key}_low"], flat[f"{key}_high"] = intervals.get(key, (None, None))
-    return flat
+    return dict(row)
 
 
-COLUMNS = list(with_limits(dict.fromkeys(listing().selected_columns.keys())))
+COLUMNS = list(listing().selected_columns.keys())
 
 
 def page_of(session: Session, by: Filter, chosen: Select[int], *order: Any) -> list[Row]:
@@ -137,12 +159,8 @@ def page_of(session: Session, by: Filter, chosen: Select[int], *order: Any) -> l
         Prediction, Prediction.id == Job.id
     )
     ids = session.scalars(chosen.where(*_conditions(by)).order_by(*order)).all()
-    return list(
-        map(
-            with_limits,
-            session.execute(listing().where(Job.id.in_(ids)).order_by(*order)).mappings(),
-        )
-    )
+    rows = session.execute(listing().where(Job.id.in_(ids)).order_by(*order))
+    return [dict(row) for row in rows.mappings()]
 
 
 def audit_rows(
@@ -154,6 +172,11 @@ def audit_rows(
     return page_of(
         session, by, chosen if before is None else chosen.where(Job.id < before), Job.id.desc()
     )
+
+
+def stored_results(session: Session, ids: Iterable[int]) -> dict[int, dict[str, Any]]:
+    query = select(Document.prediction_id, Document.result).where(Document.prediction_id.in_(ids))
+    return {number: result for number, result in session.execute(query)}  # noqa: C416
 
 
 def models_used(session: Session) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from db import chain
@@ -16,6 +16,7 @@ from db.tables import (
     Instance,
     Job,
     MeasuredValue,
+    Mention,
     Output,
     Prediction,
     Review,
@@ -39,9 +40,13 @@ class _Logged:
     reviews: dict[int, Event] = field(default_factory=dict)
     outputs: dict[int, str] = field(default_factory=dict)
     expired: set[str] = field(default_factory=set)
+    shown: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """By event: how many ids it names, and their sum."""
 
     def note(self, event: Event) -> None:
         details, study = event.details, event.study_id or 0
+        if "shown" in details and (shown := set(details["shown"])):
+            self.shown[event.id] = len(shown), sum(shown)
         if event.kind == "identified":
             self.identities[study] = details["identity"]
         elif event.kind == "erased":
@@ -87,6 +92,7 @@ def problems(
     yield from _check_predictions(session, logged)
     yield from _check_reviews(session, logged)
     yield from _check_outputs(session, logged, file_problem)
+    yield from _check_mentions(session, logged)
     kept = select(Instance.id, Instance.study_id, Instance.sha256).where(
         Instance.deleted_at.is_(None)
     )
@@ -145,13 +151,14 @@ def _check_predictions(session: Session, logged: _Logged) -> Iterator[str]:
         if (event := unseen.pop(prediction.id, None)) is None:
             yield f"{place}: no event records it"
             continue
-        rows = select(MeasuredValue.key, MeasuredValue.value).where(
-            MeasuredValue.prediction_id == job.id
-        )
-        values = {key: value for key, value in session.execute(rows)}  # noqa: C416
+        query_values = select(MeasuredValue.__table__).where(MeasuredValue.prediction_id == job.id)
+        rows = session.execute(query_values).all()
         try:
             intact = event.details["digest"] == chain.prediction_digest(
-                job, prediction, document, values
+                job, prediction, document, {row.key: row.value for row in rows}
+            ) and all(
+                [row.low, row.high] == document.result.get("intervals", {}).get(row.key, [None] * 2)
+                for row in rows
             )
         except (KeyError, ValueError):
             intact = False
@@ -212,3 +219,10 @@ def _check_outputs(
         for output in outputs if job and job.study_id not in logged.erased else ():
             if problem := file_problem(output.sha256):
                 yield f"prediction {output.prediction_id}: its file {output.name} {problem}"
+
+
+def _check_mentions(session: Session, logged: _Logged) -> Iterator[str]:
+    query = select(Mention.event_id, func.count(), func.sum(Mention.job_id))
+    indexed = {n: (count, sum_) for n, count, sum_ in session.execute(query.group_by("event_id"))}
+    for number in sorted({number for number, _ in indexed.items() ^ logged.shown.items()}):
+        yield f"event {number}: the index of the results that it showed was altered"

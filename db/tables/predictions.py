@@ -69,6 +69,9 @@ class MeasuredValue(Base):
     prediction_id: Mapped[int] = mapped_column(ForeignKey("predictions.id"), primary_key=True)
     key: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[float]
+    low: Mapped[float | None]
+    high: Mapped[float | None]
+    """The ends of its interval, as the result has them."""
 
 
 class Output(Base):

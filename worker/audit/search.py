@@ -5,9 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 from db import chain
-from db.audit import queries
+from db.audit import log, queries
 from pipeline.measurements import MEASUREMENTS
+from worker.report import spreadsheet
+from worker.report.result import from_json
 from worker.site import Site
+
+COLUMNS = list(dict.fromkeys([*queries.COLUMNS, *spreadsheet.COLUMNS]))
+BATCH, RESULTS_IN_MEMORY = 1000, 50
 
 
 def parse_range(text: str) -> queries.Range:
@@ -21,6 +26,9 @@ def parse_range(text: str) -> queries.Range:
         raise ValueError(f"{key!r} is not a measurement; they are {', '.join(MEASUREMENTS)}")
     if not all(bound is None or math.isfinite(bound) for bound in (low, high)):
         raise ValueError(f"the bounds of {text!r} must be finite")
+    if low is not None and high is not None and low > high:
+        name = MEASUREMENTS[key].name
+        raise ValueError(f"The bounds of {name} are reversed: {low:g} is above {high:g}.")
     return queries.Range(key=key, low=low, high=high)
 
 
@@ -36,17 +44,40 @@ def record_search(
 def exported_rows(
     site: Site, actor: str, by: queries.Filter, limit: int | None = None, before: int | None = None
 ) -> Iterator[queries.Row]:
-    """In batches, so that a slow reader holds neither memory nor a transaction.
+    """With every one of `COLUMNS`.
 
-    Each batch is in the audit log before any of it leaves.
+    In batches, so that a slow reader holds neither memory nor a transaction. Each batch is in the
+    audit log before any of it leaves.
     """
     left = math.inf if limit is None else limit
     while left > 0:
-        size = int(min(left, 1000))
+        size = int(min(left, BATCH))
         with site.database.read() as session:
             rows = queries.audit_rows(session, by, limit=size, before=before)
         record_search(site, "exported", actor, by, rows)
-        yield from rows
+        yield from _with_results(site, rows)
         if len(rows) < size:
             return
         before, left = rows[-1]["id"], left - size
+
+
+def _with_results(site: Site, rows: list[queries.Row]) -> Iterator[queries.Row]:
+    for start in range(0, len(rows), RESULTS_IN_MEMORY):
+        some = rows[start : start + RESULTS_IN_MEMORY]
+        with site.database.read() as session:
+            results = queries.stored_results(session, [row["id"] for row in some])
+        for row in some:
+            result = from_json(results[row["id"]]) if row["id"] in results else None
+            yield dict.fromkeys(COLUMNS) | spreadsheet.row(result, **row)
+
+
+def all_events(site: Site, by: log.EventFilter) -> Iterator[queries.Row]:
+    """Newest first, in batches."""
+    before = None
+    while True:
+        with site.database.read() as session:
+            rows = log.events(session, by, limit=BATCH, before=before)
+        yield from rows
+        if len(rows) < BATCH:
+            return
+        before = rows[-1]["id"]

@@ -61,8 +61,9 @@ def list_predictions(
     config: Config = None,
 ) -> None:
     """List predictions and jobs, newest first."""
-    from db.audit.queries import COLUMNS, Filter, audit_rows
+    from db.audit.queries import Filter, audit_rows
     from worker.audit import export, search
+    from worker.report.spreadsheet import csv_lines
 
     if as_json and as_csv:
         raise typer.BadParameter("choose one of --json and --csv")
@@ -88,7 +89,7 @@ def list_predictions(
     if as_json or as_csv:
         rows = search.exported_rows(site, actor(), by, limit)
         sys.stdout.writelines(
-            export.json_list(rows) if as_json else export.csv_lines(COLUMNS, rows)
+            export.json_list(rows) if as_json else csv_lines(search.COLUMNS, rows)
         )
         return
     with site.database.read() as session:
@@ -189,21 +190,17 @@ def events(
     config: Config = None,
 ) -> None:
     """List the audit log, newest first, with logins, searches and exports."""
-    from db.audit.history import events
+    from db.audit.log import EventFilter
     from worker.audit.export import json_list
+    from worker.audit.search import all_events
 
-    with site_from(config).database.scan() as session:
-        rows = (
-            row
-            for row in events(session, kind=kind, actor=by)
-            if prediction is None
-            or prediction in (row["details"].get("prediction"), *row["details"].get("shown", ()))
-        )
-        if as_json:
-            sys.stdout.writelines(json_list(islice(rows, limit)))
-            return
-        keys = "id", "at", "actor", "kind", "study_id"
-        print_table(keys, [[row[key] for key in keys] for row in islice(rows, limit or TABLE_ROWS)])
+    chosen = EventFilter(kinds=[kind] if kind else [], actor=by, prediction=prediction)
+    rows = all_events(site_from(config), chosen)
+    if as_json:
+        sys.stdout.writelines(json_list(islice(rows, limit)))
+        return
+    keys = "id", "at", "actor", "kind", "study_id"
+    print_table(keys, [[row[key] for key in keys] for row in islice(rows, limit or TABLE_ROWS)])
 
 
 @app.command()

@@ -11,6 +11,7 @@ from db import chain
 from db.audit import queries
 from db.audit.history import study_history
 from worker.audit import export, search
+from worker.report.spreadsheet import csv_lines
 from worker.web.access import CurrentSite, Id, Viewer
 from worker.web.filters import PAGE_ROWS, Searched
 from worker.web.rendering import page
@@ -60,7 +61,7 @@ def predictions_csv(site: CurrentSite, login: Viewer, by: Searched) -> Response:
     """The same, safe to open in a spreadsheet."""
     rows = search.exported_rows(site, login.name, by.filter, by.limit, by.before)
     return StreamingResponse(
-        export.in_chunks(export.csv_lines(queries.COLUMNS, rows)),
+        export.in_chunks(csv_lines(search.COLUMNS, rows)),
         media_type="text/csv",
         headers={"Content-Disposition": 'attachment; filename="predictions.csv"'},
     )
