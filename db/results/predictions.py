@@ -187,10 +187,9 @@ def _store(
         slices=list(read.slices),
     )
     session.add(document)
-    session.add_all(
-        MeasuredValue(prediction_id=job.id, key=key, value=value)
-        for key, value in outcome.values.items()
-    )
+    for key, value in outcome.values.items():
+        low, high = outcome.result["intervals"].get(key, (None, None))
+        session.add(MeasuredValue(prediction_id=job.id, key=key, value=value, low=low, high=high))
     outputs = add_outputs(session, job, job.id, outcome.files)
     status = JobStatus.PROPOSED if place is Place.PROPOSED else JobStatus.SUPERSEDED
     jobs.finish(session, job, status, _attention(evidence, outcome, place))

@@ -2,7 +2,7 @@
 
 from db.tables.base import Base
 from db.tables.deliveries import Delivery
-from db.tables.events import ChainHead, Event
+from db.tables.events import ChainHead, Event, Mention
 from db.tables.installation import Heartbeat, Installation
 from db.tables.jobs import Job
 from db.tables.predictions import Document, MeasuredValue, Output, Prediction
@@ -24,6 +24,7 @@ __all__ = [
     "LoginAttempt",
     "LoginSession",
     "MeasuredValue",
+    "Mention",
     "Output",
     "Prediction",
     "Review",

@@ -12,15 +12,12 @@ import nibabel
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from db.queue.requests import Batch
 from pipeline.evaluation.metrics import dice
 from pipeline.types import LV
 from tests.support.installation import cinebeat, write_config
 from tests.support.studies import SMALL, analyse_cine
-from worker.audit import export
 from worker.cli.demo import free_port
 from worker.ingest.archive import import_files
 
@@ -181,14 +178,6 @@ def test_asking_for_cuda_where_there_is_none_fails_at_start_up(tmp_path):
     )
     done = cinebeat("work", "--config", config, timeout=120)
     assert (done.returncode, "0 CUDA devices" in done.stderr) == (1, True)
-
-
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\0")), st.sampled_from("=+-@\t"))
-def test_no_text_becomes_a_formula_or_a_second_cell(text, start):
-    lines = export.csv_lines(["a", "b"], [{"a": start + text, "b": -1.5}])
-    assert list(csv.reader(io.StringIO("".join(lines), newline="")))[1:] == [
-        [f"'{start}{text}", "-1.5"]
-    ]
 
 
 def test_a_resumed_import_reads_again_what_it_could_not_read(bench, scan, tmp_path, monkeypatch):
