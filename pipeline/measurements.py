@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from pipeline.types import LV, MYOCARDIUM, RV, Analysed, Diagnosis, Interval
+from pipeline.types import LV, MYOCARDIUM, RV, Analysed, Diagnosis, Interval, Range
 
 PRIVATE_SCHEME = "99CINEBEAT"
 STRUCTURE_COLOURS = {RV: (86, 180, 233), MYOCARDIUM: (0, 200, 140), LV: (240, 120, 60)}
@@ -48,6 +48,11 @@ class Measurement:
         plain = self.unit.replace("ml", "mL").replace("l/min", "L/min").replace("m2", "m²")
         return special.get(self.unit, plain)
 
+    @property
+    def phrase(self) -> str:
+        """Its name within a sentence."""
+        return self.name if self.name[1].isupper() else self.name[0].lower() + self.name[1:]
+
     def rounded(self, value: float | None) -> float | None:
         if value is None or value != value:
             return None
@@ -55,6 +60,14 @@ class Measurement:
 
     def text(self, value: float | None) -> str:
         return "–" if value is None else f"{value:.{self.decimals}f}"
+
+    def quantity(self, value: float | None) -> str:
+        """With its unit."""
+        space = "" if self.shown_unit in ("", "%") else " "
+        return f"{self.text(value)}{space}{self.shown_unit}"
+
+    def range_text(self, reference: Range | None) -> str:
+        return "" if reference is None else f"{reference.low:g} to {reference.high:g}"
 
     def rounded_out(self, interval: Interval) -> Interval:
         low, high = (round(end * 10**self.decimals, 6) for end in interval)
@@ -102,14 +115,14 @@ def _ventricle(side: str, codes: dict[str, tuple[str, str]]) -> list[Measurement
             f"{side}_peak_ejection_ml_s",
             f"{name} peak ejection rate",
             "ml/s",
-            private(f"{name}_PER", f"{long_name} Peak Ejection Rate"),
+            Code("122616", "DCM", "Peak Ejection Rate"),
             decimals=0,
         ),
         Measurement(
             f"{side}_peak_filling_ml_s",
             f"{name} peak filling rate",
             "ml/s",
-            private(f"{name}_PFR", f"{long_name} Peak Filling Rate"),
+            Code("122618", "DCM", "Peak Filling Rate"),
             decimals=0,
         ),
     ]
@@ -142,6 +155,8 @@ _CIRCUMFERENTIAL_TIME = private("TTP_CIRC", "Time to peak circumferential strain
 _RADIAL_TIME = private("TTP_RADIAL", "Time to peak radial strain")
 _DISPERSION = private("SAL_DISPERSION", "Motion saliency dispersion")
 _MAX_THICKNESS = private("MAX_THICKNESS", "Maximal wall thickness")
+_EDD = Code("29436-3", "LN", "Left Ventricle Internal End Diastolic Dimension")
+_ESD = Code("29438-9", "LN", "Left Ventricle Internal Systolic Dimension")
 
 _STRAIN = [
     Measurement("circumferential_strain_percent", "Circumferential strain", "%", _CIRCUMFERENTIAL),
@@ -160,6 +175,8 @@ MEASUREMENTS = {
         *_ventricle("lv", _LV_CODES),
         *_with_index(Measurement("lv_mass_g", "LV mass", "g", _MASS, phase="ED")),
         Measurement("lv_max_wall_mm", "Thickest wall", "mm", _MAX_THICKNESS, phase="ED"),
+        Measurement("lv_edd_mm", "LV ED diameter", "mm", _EDD, decimals=0, phase="ED"),
+        Measurement("lv_esd_mm", "LV ES diameter", "mm", _ESD, decimals=0, phase="ES"),
         *(replace(m, key=f"lv_{m.key}") for m in _STRAIN),
         *_ventricle("rv", _RV_CODES),
         Measurement(
@@ -222,19 +239,24 @@ AHA_SEGMENTS = tuple(
         ("apical lateral", "264853005"),
     ]
 )
+SEGMENT_NAMES = tuple(
+    code.meaning.removeprefix("left ventricle ").removesuffix(" segment") for code in AHA_SEGMENTS
+)
+WALL_MOTION = ("normal", "hypokinetic", "akinetic", "dyskinetic")
+"""What a reviewer can say of a segment."""
 
 FEATURES = {
     "rv_edv": "RV end-diastolic volume",
     "lv_esv": "LV end-systolic volume",
     "rv_ef": "RV ejection fraction",
     "lv_ef": "LV ejection fraction",
-    "rv_lv_ratio": "RV to LV volume ratio",
+    "rv_lv_ratio": "RV cavity to LV with its wall",
     "myocardium_cavity_ratio": "Myocardium to cavity ratio",
     "max_thickness": "Maximal wall thickness",
     "rmd": "Radius motion disparity",
     "tmd": "Thickness motion disparity",
     "es_thickness_spread": "Spread of ES wall thickness",
-    "es_rv_lv_ratio": "RV to LV volume ratio at ES",
+    "es_rv_lv_ratio": "RV cavity to LV with its wall, at ES",
 }
 """Zheng 2019, Table 1, and two more."""
 VOLUME_FEATURES = ("rv_edv", "lv_esv")

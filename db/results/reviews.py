@@ -1,5 +1,6 @@
 """A reviewer's corrections and decisions. Neither ever overwrites what they have not seen."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import select
@@ -13,7 +14,7 @@ from db.results import verdicts
 from db.results.history import read_history
 from db.results.standing import CorrectionAsked, Decided, History, Place, judge
 from db.states import Attention, JobKind, JobStatus, ReviewState
-from db.tables import Job, Prediction, Review
+from db.tables import Document, Job, Prediction, Review, Study
 
 SUGGESTED = "suggested"
 """As a label: the cascade's own, whatever an earlier reviewer chose."""
@@ -39,9 +40,13 @@ def request_correction(
     return job.id
 
 
+def in_force(session: Session, history: History) -> Review | None:
+    return session.get_one(Review, history.decision) if history.decision else None
+
+
 def chosen_label(session: Session, history: History) -> str | None:
     """The pattern that the decision in force put in place of the suggested one."""
-    return session.get_one(Review, history.decision).label if history.decision else None
+    return earlier.label if (earlier := in_force(session, history)) else None
 
 
 def _close_overtaken_reports(session: Session, study_id: int) -> None:
@@ -59,6 +64,28 @@ def _label(session: Session, history: History, on: Prediction, asked: str | None
     return None if label in (SUGGESTED, on.label) else label
 
 
+def _impression(
+    session: Session, earlier: Review | None, on: Prediction, asked: str | None
+) -> str | None:
+    """A text on another revision is not kept, because it may quote numbers that have changed."""
+    if asked is None:
+        return earlier.impression if earlier and earlier.prediction_id == on.id else None
+    by_rule = session.get_one(Document, on.id).result.get("impression", "")
+    return None if asked.split() in ([], by_rule.split()) else asked
+
+
+def _wall_motion(earlier: Review | None, asked: Sequence[str | None] | None) -> list[Any] | None:
+    if asked is None:
+        return earlier.wall_motion if earlier else None
+    return list(asked) if any(asked) else None
+
+
+def reading_digest(study: Study, review: Review) -> str | None:
+    """Of the reviewer's impression and wall motion; `None` if they gave neither."""
+    reading = [review.impression, review.wall_motion]
+    return None if reading == [None, None] else chain.erasable_digest(study, reading)
+
+
 def decide(
     session: Session,
     prediction_id: int,
@@ -69,8 +96,10 @@ def decide(
     comment: str,
     seen_review: int | None,
     confirm_missing_values: bool = False,
+    impression: str | None = None,
+    wall_motion: Sequence[str | None] | None = None,
 ) -> int:
-    """Returns the review's id. With no `label`, an earlier reviewer's choice is kept."""
+    """Returns the review's id. Where a choice is `None`, an earlier reviewer's is kept."""
     study, prediction = verdicts.locked(session, prediction_id)
     history = read_history(session, study.id)
     fact = Decided(
@@ -79,13 +108,15 @@ def decide(
         seen_review=seen_review,
         confirm_missing_values=confirm_missing_values,
     )
-    verdict = judge(history, fact)
+    verdict, earlier = judge(history, fact), in_force(session, history)
     review = Review(
         prediction_id=prediction_id,
         reviewer=reviewer,
         accepted=accepted,
         label=_label(session, history, prediction, label) if accepted else None,
         comment=comment,
+        impression=_impression(session, earlier, prediction, impression) if accepted else None,
+        wall_motion=_wall_motion(earlier, wall_motion) if accepted else None,
         dismissal=verdict.place is Place.SUPERSEDED,
         created_at=now(session),
     )
@@ -111,5 +142,6 @@ def decide(
         current=prediction.is_current,
         digest=chain.review_digest(review),
         comment=chain.erasable_digest(study, comment),
+        reading=reading_digest(study, review),
     )
     return review.id

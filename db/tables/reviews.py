@@ -1,6 +1,7 @@
 """Reviewers' decisions."""
 
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import (
     ForeignKey,
@@ -20,6 +21,10 @@ class Review(Base):
     accepted: Mapped[bool]
     label: Mapped[str | None]
     comment: Mapped[str]
+    impression: Mapped[str | None]
+    """The reviewer's own text, in place of the result's."""
+    wall_motion: Mapped[list[Any] | None]
+    """For each of the 16 AHA segments, the reviewer's score or null."""
     dismissal: Mapped[bool] = mapped_column(default=False, server_default=false())
     """It turned down a proposed revision, and so withdraws nothing."""
     created_at: Mapped[datetime]

@@ -98,7 +98,7 @@ def group(name: str, items: Iterable[Item], site: Code | None = None) -> Group:
 
 def _numbers(analysis: Analysis, keys: Iterable[str]) -> list[Item]:
     values, intervals = analysis.result.values, analysis.result.intervals
-    known = ((key, value) for key in keys if (value := values[key]) is not None)
+    known = ((key, value) for key in keys if (value := values.get(key)) is not None)
     return [_measured(MEASUREMENTS[key], value, intervals.get(key)) for key, value in known]
 
 

@@ -1,95 +1,113 @@
 """Measurements that deserve attention whatever the cascade suggests."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from pipeline.measurements import MEASUREMENTS
-from pipeline.types import Finding, Interval, Numbers
+from pipeline.types import Direction, Finding, Interval, Numbers, Range
 
 SOURCE = "ACDC group criteria, in Zheng et al., Medical Image Analysis 2019, section 2.1"
+PRESERVED_EF_PERCENT = 50
+PRESERVED_EF_SOURCE = "The usual clinical limit of a preserved LV ejection fraction"
 
-LOW = (
-    ("low_lv_ef", "lv_ef_percent", 40, "Low LV ejection fraction"),
-    ("low_rv_ef", "rv_ef_percent", 40, "Low RV ejection fraction"),
-)
-HIGH = (
-    ("dilated_lv", "lv_edv_ml_m2", 100, "Dilated LV"),
-    ("dilated_rv", "rv_edv_ml_m2", 110, "Dilated RV"),
-    ("high_lv_mass", "lv_mass_g_m2", 110, "High LV mass"),
-    ("thick_wall", "lv_max_wall_mm", 15, "Thick LV wall"),
-)
+
+@dataclass(frozen=True)
+class Threshold:
+    code: str
+    direction: Direction
+    limit: float
+    title: str
+
+
+THRESHOLDS = {
+    "lv_ef_percent": Threshold("low_lv_ef", "low", 40, "Low LV ejection fraction"),
+    "rv_ef_percent": Threshold("low_rv_ef", "low", 40, "Low RV ejection fraction"),
+    "lv_edv_ml_m2": Threshold("dilated_lv", "high", 100, "Dilated LV"),
+    "rv_edv_ml_m2": Threshold("dilated_rv", "high", 110, "Dilated RV"),
+    "lv_mass_g_m2": Threshold("high_lv_mass", "high", 110, "High LV mass"),
+    "lv_max_wall_mm": Threshold("thick_wall", "high", 15, "Thick LV wall"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReferenceRange:
-    """A site's own range for one measurement. None ships with the product."""
+class _Crossing:
+    """A limit that a value, or part of its interval, lies past."""
 
-    measurement: str
-    low: float
-    high: float
+    code: str
+    direction: Direction
+    sure: bool
+    """The whole interval does."""
+    by_value: bool
+    rule: str
     source: str
-    sex: str | None = None
 
 
-def _name(key: str) -> str:
-    """Within a sentence."""
-    name = MEASUREMENTS[key].name
-    return name if name[1].isupper() else name[0].lower() + name[1:]
+def _crossings(
+    key: str, value: float, interval: Interval, reference: Range | None
+) -> Iterator[_Crossing]:
+    if threshold := THRESHOLDS.get(key):
+        high, limit = threshold.direction == "high", threshold.limit
+        past = [(end >= limit) == high for end in interval]
+        if any(past):
+            rule = f"{limit} or more" if high else f"under {limit}"
+            yield _Crossing(
+                code=threshold.code,
+                direction=threshold.direction,
+                sure=all(past),
+                by_value=(value >= limit) == high,
+                rule=rule if all(past) else f"may be {rule}",
+                source=SOURCE,
+            )
+    if reference and not reference.low <= value <= reference.high:
+        yield _Crossing(
+            code="outside_range",
+            direction="low" if value < reference.low else "high",
+            sure=interval[1] < reference.low or interval[0] > reference.high,
+            by_value=True,
+            rule=f"range {MEASUREMENTS[key].range_text(reference)}",
+            source=reference.source,
+        )
+    elif key == "lv_ef_percent" and value < PRESERVED_EF_PERCENT:
+        yield _Crossing(
+            code="reduced_lv_ef",
+            direction="low",
+            sure=False,
+            by_value=True,
+            rule=f"under {PRESERVED_EF_PERCENT}",
+            source=PRESERVED_EF_SOURCE,
+        )
 
 
-def _stated(key: str, value: float, interval: Interval | None) -> str:
-    m = MEASUREMENTS[key]
+def _finding(key: str, value: float, interval: Interval | None, past: list[_Crossing]) -> Finding:
+    m, first = MEASUREMENTS[key], past[0]
+    gravest = max(past, key=lambda crossing: (crossing.sure, crossing.by_value))
+    if not gravest.sure:
+        title = f"Borderline {f'{gravest.direction} ' if gravest.by_value else ''}{m.phrase}"
+    elif key in THRESHOLDS and THRESHOLDS[key].direction == gravest.direction:
+        title = THRESHOLDS[key].title
+    else:
+        title = f"{gravest.direction.capitalize()} {m.phrase}"
     within = f", 90% interval {m.interval_text(interval)}" if interval else ""
-    return f"{m.text(value)} {m.shown_unit}{within}"
+    rules = "; ".join(crossing.rule for crossing in past)
+    return Finding(
+        code=first.code,
+        message=f"{title}: {m.quantity(value)}{within} ({rules})",
+        source="; ".join(crossing.source for crossing in past),
+        borderline=not gravest.sure,
+        measurement=key,
+        direction=gravest.direction,
+    )
 
 
-def threshold_findings(values: Numbers, intervals: Mapping[str, Interval]) -> list[Finding]:
-    """Abnormal if the whole interval lies past the limit, and borderline if part of it does."""
-    findings = []
-    for rules, high in ((LOW, False), (HIGH, True)):
-        for code, key, limit, title in rules:
-            if (value := values[key]) is None:
-                continue
-            past = [(end >= limit) == high for end in intervals.get(key, (value,))]
-            if any(past):
-                rule = f"{limit} or more" if high else f"under {limit}"
-                stated, sure = _stated(key, value, intervals.get(key)), all(past)
-                way = ("high " if high else "low ") if (value >= limit) == high else ""
-                title = title if sure else f"Borderline {way}{_name(key)}"
-                message = f"{title}: {stated} ({rule if sure else f'may be {rule}'})"
-                findings.append(
-                    Finding(code=code, message=message, source=SOURCE, borderline=not sure)
-                )
-    return findings
-
-
-def ranges_for(ranges: Iterable[ReferenceRange], sex: str | None) -> dict[str, ReferenceRange]:
-    """The range of each measurement; one for the patient's sex wins over one for both."""
-    fitting = [r for r in ranges if r.sex in (None, sex)]
-    return {r.measurement: r for r in sorted(fitting, key=lambda r: r.sex is not None)}
-
-
-def range_findings(
-    values: Numbers, intervals: Mapping[str, Interval], ranges: Mapping[str, ReferenceRange]
-) -> list[Finding]:
-    findings = []
-    for key, reference in ranges.items():
-        if (value := values[key]) is None:
+def findings(
+    values: Numbers, intervals: Mapping[str, Interval], ranges: Mapping[str, Range]
+) -> tuple[Finding, ...]:
+    """One for each measurement: abnormal if its whole interval lies past a limit."""
+    found = []
+    for key in dict.fromkeys([*THRESHOLDS, *ranges]):
+        if (value := values.get(key)) is None:
             continue
-        low, high = intervals.get(key, (value, value))
-        if low < reference.low or high > reference.high:
-            sure = high < reference.low or low > reference.high
-            message = (
-                f"{MEASUREMENTS[key].name if sure else f'Borderline {_name(key)}'}: "
-                f"{_stated(key, value, intervals.get(key))} "
-                f"(site range {reference.low:g} to {reference.high:g})"
-            )
-            findings.append(
-                Finding(
-                    code="outside_range",
-                    message=message,
-                    source=reference.source,
-                    borderline=not sure,
-                )
-            )
-    return findings
+        interval = intervals.get(key)
+        if past := list(_crossings(key, value, interval or (value, value), ranges.get(key))):
+            found.append(_finding(key, value, interval, past))
+    return tuple(sorted(found, key=lambda finding: finding.borderline))

@@ -10,6 +10,7 @@ from pipeline.geometry.heart import Heart
 from pipeline.geometry.wall import Floats
 from pipeline.interpret.cascade import load_cascade
 from pipeline.interpret.features import cone_features, indexed, reported_features
+from pipeline.interpret.ranges import ADULT_YEARS
 from pipeline.measurements import FEATURES
 from pipeline.networks.models import Models
 from pipeline.quality.checks import WIDE_SPACING_MM
@@ -17,7 +18,6 @@ from pipeline.quality.intervals import NORMAL_QUANTILE
 from pipeline.types import Diagnosis, Exam, Flag, Interval
 
 SAMPLES = 256
-ADULT_YEARS = 18
 
 
 def _samples(values: Mapping[str, float], intervals: Mapping[str, Interval]) -> dict[str, Floats]:

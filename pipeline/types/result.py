@@ -11,6 +11,7 @@ from typing import Literal
 Numbers = Mapping[str, float | None]
 Interval = tuple[float, float]
 Curve = tuple[float, ...]
+Direction = Literal["low", "high"]
 GROUPS = ("lv", "rv", "body", "saliency")
 
 
@@ -57,14 +58,25 @@ class Diagnosis:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Range:
+    """Where healthy people of the patient's sex and age lie, both limits included."""
+
+    low: float
+    high: float
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
-    """A measurement past a published threshold, whatever the cascade suggests."""
+    """A measurement past a threshold or outside its range, whatever the cascade suggests."""
 
     code: str
     message: str
     source: str
     borderline: bool = False
     """The value's interval straddles the limit. Otherwise all of it lies past the limit."""
+    measurement: str | None = None
+    direction: Direction | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +141,8 @@ class _Document:
     status: str
     refusal: Flag | None
     flags: tuple[Flag, ...] = ()
+    impression: str = ""
+    """The findings in a few sentences, made by rule. A reviewer's own text is not here."""
     findings: tuple[Finding, ...] = ()
     cine: object
     lv: Numbers
@@ -137,6 +151,10 @@ class _Document:
     saliency: Numbers
     intervals: Mapping[str, Interval] = field(default_factory=dict)
     """By measurement: where the value of one of ACDC's readers lies in nine of ten patients."""
+    ranges: Mapping[str, Range] = field(default_factory=dict)
+    """By measurement: its reference range for this patient."""
+    thickest_segment: int | None = None
+    """The AHA segment of the thickest wall, counted from 0."""
     bases: Mapping[str, VentricleBase] = field(default_factory=dict)
     """For `lv` and `rv`."""
     segment_margins: Mapping[str, float] = field(default_factory=dict)
@@ -159,6 +177,15 @@ class _Document:
         """Every measurement under its full name, such as `lv_ef_percent`."""
         groups = ((group, getattr(self, group)) for group in GROUPS)
         return {f"{group}_{name}": v for group, numbers in groups for name, v in numbers.items()}
+
+    def finding(self, key: str) -> Finding | None:
+        return next((finding for finding in self.findings if finding.measurement == key), None)
+
+    def mark(self, key: str) -> str:
+        """Of a measurement: `low`, `borderline`, `high`, or empty if it has no finding."""
+        if (finding := self.finding(key)) is None:
+            return ""
+        return "borderline" if finding.borderline else finding.direction or ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,6 @@ from dicom_io.writing.edition import Edition, Written
 from dicom_io.writing.images import write_saliency, write_segmentation, write_summary
 from dicom_io.writing.report import write_report
 from pipeline.analyse import saliency_of_cycle
-from pipeline.interpret.findings import ranges_for
 from pipeline.networks.models import Models
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import Analysis, Cine, Exam
@@ -24,8 +23,7 @@ SUMMARY = "report.png"
 
 
 def draw_summary(exam: Exam, analysis: Analysis, report: Report, edition: Edition) -> Image.Image:
-    ranges = ranges_for(report.reference_ranges, exam.subject.sex)
-    return summary(exam.short_axis, analysis, edition, ranges)
+    return summary(exam.short_axis, analysis, edition)
 
 
 def save_summary(figure: Image.Image, folder: Path) -> None:

@@ -1,10 +1,13 @@
 """Phrases that the summary, the page and the terminal share."""
 
-from pipeline.measurements import FEATURES, MEASUREMENTS, feature_text
+from pipeline.measurements import FEATURES, MEASUREMENTS, PATTERNS, feature_text
 from pipeline.types import Diagnosis, Result, Step, Term
 
 
-def headline(diagnosis: Diagnosis) -> str:
+def headline(diagnosis: Diagnosis, chosen: str | None = None) -> str:
+    """`chosen` is the label that a reviewer put in place of the suggested one."""
+    if chosen:
+        return f"Reviewer's choice: {PATTERNS[chosen]} ({chosen})"
     return f"Suggested: {diagnosis.wording}" if diagnosis.label else diagnosis.wording.capitalize()
 
 

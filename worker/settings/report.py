@@ -2,12 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    StringConstraints,
-    model_validator,
-)
+from pydantic import NonNegativeInt, StringConstraints, model_validator
 
-from pipeline.interpret.findings import ReferenceRange
+from pipeline.interpret.ranges import ReferenceRange
 from pipeline.measurements import MEASUREMENTS
 from worker.settings.fields import Positive, Section
 
@@ -20,11 +17,15 @@ class SiteRange(Section):
     high: float
     source: Annotated[str, StringConstraints(min_length=1)]
     sex: Literal["M", "F"] | None = None
+    min_age: NonNegativeInt | None = None
+    max_age: NonNegativeInt | None = None
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         if self.measurement not in MEASUREMENTS or not self.low < self.high:
             raise ValueError("it needs a measurement such as lv_edv_ml_m2, and low below high")
+        if self.max_age is not None and self.max_age < (self.min_age or 0):
+            raise ValueError("max_age is below min_age")
         return self
 
 

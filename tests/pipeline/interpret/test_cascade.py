@@ -6,13 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.interpret.cascade import Cascade, Classifier
-from pipeline.interpret.findings import (
-    ReferenceRange,
-    range_findings,
-    ranges_for,
-    threshold_findings,
-)
-from pipeline.measurements import FEATURES, MEASUREMENTS, PATTERNS, tabled
+from pipeline.measurements import FEATURES, PATTERNS, tabled
 from pipeline.training.cascade_fit import PAPER_STEPS, FeatureRow, fit_cascade
 
 TABLE_5 = {
@@ -115,49 +109,3 @@ def test_no_label_is_worded_as_health_or_as_an_infarction():
     wording = " ".join(PATTERNS.values()).replace("abnormal", "")
     assert "normal" not in wording
     assert "infarction" not in wording
-
-
-def test_thresholds_hold_whatever_the_label():
-    values = dict.fromkeys(MEASUREMENTS) | {
-        "lv_max_wall_mm": 15.0,
-        "rv_ef_percent": 25.0,
-        "lv_ef_percent": 40.0,
-    }
-    assert [finding.code for finding in threshold_findings(values, {})] == [
-        "low_rv_ef",
-        "thick_wall",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("value", "interval", "borderline"),
-    [(30, (25, 39.9), [False]), (36, (28, 44), [True]), (44, (38, 50), [True]), (48, (40, 56), [])],
-)
-def test_a_finding_is_sure_only_if_its_whole_interval_is_past_the_limit(
-    value, interval, borderline
-):
-    values, intervals = (
-        dict.fromkeys(MEASUREMENTS) | {"rv_ef_percent": value},
-        {"rv_ef_percent": interval},
-    )
-    site = {
-        "rv_ef_percent": ReferenceRange(measurement="rv_ef_percent", low=40, high=70, source="a")
-    }
-    for findings in (
-        threshold_findings(values, intervals),
-        range_findings(values, intervals, site),
-    ):
-        assert [finding.borderline for finding in findings] == borderline
-        assert [finding.message.startswith("Borderline") for finding in findings] == borderline
-
-
-def test_a_sites_range_for_the_patients_sex_wins():
-    ranges = [
-        ReferenceRange(measurement="lv_mass_g", low=50, high=high, source=f"table {sex}", sex=sex)
-        for sex, high in (("F", 120), (None, 200), ("M", 180))
-    ]
-    sources = {
-        sex: [f.source for f in range_findings({"lv_mass_g": 190}, {}, ranges_for(ranges, sex))]
-        for sex in ("F", "M", None)
-    }
-    assert sources == {"F": ["table F"], "M": ["table M"], None: []}

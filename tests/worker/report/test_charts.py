@@ -79,7 +79,7 @@ def test_a_result_without_segments_or_curves_is_still_drawn(cine, analysis, noth
     assert [{text.text for text in svg.iter("text")} for svg in svgs] == [{"–"}] * 3
     edition = Edition(software="0", model="m")
     bare, whole = (
-        summary(cine, replace(analysis, result=r), edition, {}) for r in (result, analysis.result)
+        summary(cine, replace(analysis, result=r), edition) for r in (result, analysis.result)
     )
     assert bare.size == whole.size
     assert bare.tobytes() != whole.tobytes()

@@ -1,11 +1,8 @@
 """Where each part of the summary goes."""
 
-from collections.abc import Mapping
-
 from PIL import Image
 
 from dicom_io.writing.edition import Edition
-from pipeline.interpret.findings import ReferenceRange, range_findings
 from pipeline.measurements import (
     MEASUREMENTS,
     PATTERNS,
@@ -64,14 +61,11 @@ def _review_notes(edition: Edition) -> list[Note]:
     return [(f"{decision} by {review.reviewer} on {review.at:%Y-%m-%d}.{choice}{see}", TEXT)]
 
 
-def _value_colour(result: Analysed, key: str, limits: ReferenceRange | None) -> Colour:
-    found = range_findings(result.values, result.intervals, {key: limits} if limits else {})
-    return (AMBER if found[0].borderline else RED) if found else TEXT
+def _value_colour(result: Analysed, key: str) -> Colour:
+    return {"": TEXT, "borderline": AMBER}.get(result.mark(key), RED)
 
 
-def _table(
-    canvas: Canvas, box: Box, result: Analysed, ranges: Mapping[str, ReferenceRange]
-) -> None:
+def _table(canvas: Canvas, box: Box, result: Analysed) -> None:
     """Each interval stands under its value, so a row that has any is taller."""
     rights = [box.left + box.width - 114 * n for n in reversed(range(len(table.COLUMNS)))]
     for column, right in zip(table.COLUMNS, rights, strict=True):
@@ -83,7 +77,7 @@ def _table(
         canvas.text(box.left, top + 16, row.heading, MUTED, size=19)
         cells = [(m, right) for m, right in zip(row.cells, rights, strict=True) if m]
         for m, right in cells:
-            colour, bold = _value_colour(result, m.key, ranges.get(m.key)), m.field == "ef_percent"
+            colour, bold = _value_colour(result, m.key), m.field == "ef_percent"
             canvas.text(
                 right,
                 top + 16,
@@ -125,9 +119,7 @@ def _bullseyes(canvas: Canvas, top: int, result: Analysed) -> None:
         canvas.chart(middle - chart.width // 2, top + 32, chart)
 
 
-def summary(
-    cine: Cine, analysis: Analysis, edition: Edition, ranges: Mapping[str, ReferenceRange]
-) -> Image.Image:
+def summary(cine: Cine, analysis: Analysis, edition: Edition) -> Image.Image:
     """Findings and flags stand right above the numbers that they qualify."""
     result, notes = analysis.result, _review_notes(edition)
     for borderline, colour in ((False, RED), (True, AMBER)):
@@ -139,7 +131,7 @@ def summary(
     scope = SCOPE + (f" Thresholds: {sources}." if sources else "")
     footer = _lines([(" ".join(segment_notes(result)), MUTED), (scope, MUTED)])
     top = 132 + LINE * len(lines)
-    canvas = Canvas(WIDTH, top + 1232 + LINE * len(footer))
+    canvas = Canvas(WIDTH, top + 1292 + LINE * len(footer))
     phases, slices = analysis.labels.shape[:2]
     facts = [f"{slices} slices", f"{phases} phases"]
     for key in ("body_heart_rate_bpm", "body_surface_m2"):
@@ -149,11 +141,11 @@ def summary(
     canvas.text(MARGIN, 98, headline(result.diagnosis), size=24, bold=True)
     _write(canvas, 132, lines)
     tiles(canvas, Box(MARGIN, top, 940, 470), cine, analysis)
-    _table(canvas, Box(RIGHT_LEFT, top, RIGHT_WIDTH, 466), result, ranges)
-    _curves(canvas, top + 490, result)
-    _cascade(canvas, top + 490, result)
-    _bullseyes(canvas, top + 866, result)
-    _write(canvas, top + 1236, footer)
+    _table(canvas, Box(RIGHT_LEFT, top, RIGHT_WIDTH, 526), result)
+    _curves(canvas, top + 550, result)
+    _cascade(canvas, top + 550, result)
+    _bullseyes(canvas, top + 926, result)
+    _write(canvas, top + 1296, footer)
     return canvas.image
 
 

@@ -1,0 +1,12 @@
+"""A reviewer's own impression, and their score of each segment's motion."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    op.add_column("reviews", sa.Column("impression", sa.Text()))
+    op.add_column("reviews", sa.Column("wall_motion", sa.JSON()))
