@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pipeline.geometry.labels import frame_labels
 from pipeline.geometry.view import resample, to_source
-from pipeline.interpret.findings import ReferenceRange
+from pipeline.interpret.ranges import ReferenceRange
 from pipeline.measure import measure
 from pipeline.motion.saliency import saliency_maps, saliency_view
 from pipeline.networks.models import Models

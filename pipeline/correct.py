@@ -12,7 +12,7 @@ from pipeline.geometry.heart import Heart, reversed_stack
 from pipeline.geometry.labels import Labels, areas, frame_labels
 from pipeline.geometry.valve import SIDES
 from pipeline.geometry.wall import Floats
-from pipeline.interpret.findings import ReferenceRange
+from pipeline.interpret.ranges import ReferenceRange
 from pipeline.measure import measure
 from pipeline.networks.models import Models
 from pipeline.short_axis.chambers import CUT_DECIMALS

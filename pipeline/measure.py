@@ -9,18 +9,15 @@ import torch
 from numpy.typing import NDArray
 
 from pipeline import function
+from pipeline.geometry.diameters import diameter_mm
 from pipeline.geometry.heart import Heart
 from pipeline.geometry.valve import SIDES
 from pipeline.geometry.view import resample, to_source
 from pipeline.geometry.wall import Floats
 from pipeline.interpret.features import motion_features
-from pipeline.interpret.findings import (
-    ReferenceRange,
-    range_findings,
-    ranges_for,
-    threshold_findings,
-)
+from pipeline.interpret.impression import interpreted
 from pipeline.interpret.pattern import suggest
+from pipeline.interpret.ranges import ReferenceRange
 from pipeline.measurements import MEASUREMENTS, REGIONS, WITHHELD_SEGMENTS, tabled
 from pipeline.motion.saliency import ed_and_es_maps, saliency_view, wall_saliency
 from pipeline.motion.strain import segment_series, strain_peaks, strain_percent
@@ -107,6 +104,7 @@ def measure(
     result = Analysed(
         **tabled(found.values, segments, features, diagnosis),
         intervals=found.intervals,
+        thickest_segment=heart.ed_wall.thickest()[1] if segments else None,
         bases=bases,
         segment_margins=models.calibration.segment_margins if segments and not redrawn else {},
         withheld=WITHHELD_SEGMENTS,
@@ -125,12 +123,8 @@ def measure(
         provenance=models.provenance,
         timings_s=watch.stages_s,
     )
-    findings = (
-        *threshold_findings(result.values, result.intervals),
-        *range_findings(result.values, result.intervals, ranges_for(ranges, subject.sex)),
-    )
     return Analysis(
-        result=replace(result, findings=findings),
+        result=interpreted(result, ranges, subject),
         labels=heart.labels[:, order],
         wall_paths=found.wall_paths,
         withheld_segments={k: row for k, row in found.segments.items() if k not in segments},
@@ -143,8 +137,10 @@ def _rounded(curve: Floats) -> tuple[Any, ...]:
 
 
 def _shape(heart: Heart, sides: list[str]) -> _Part:
+    rates = {k: v for side in sides for k, v in function.peak_rates(heart, side).items()}
+    walls = {"lv_edd_mm": heart.ed_wall, "lv_esd_mm": heart.es_wall}
     return _Part(
-        values={k: v for side in sides for k, v in function.peak_rates(heart, side).items()},
+        values=rates | {key: diameter_mm(wall) for key, wall in walls.items() if len(wall.slices)},
         curves={f"{side}_volume_ml": heart.volume_ml(SIDES[side][-1]) for side in sides},
         segments=heart.wall_segments(),
     )

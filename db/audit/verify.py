@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from db import chain
+from db.results.reviews import reading_digest
 from db.results.verdicts import current_status
 from db.states import JobStatus, ReviewState
 from db.tables import (
@@ -202,7 +203,8 @@ def _check_reviews(session: Session, logged: _Logged) -> Iterator[str]:
             review.dismissal,
         ) or (
             study.id not in logged.erased
-            and event.details.get("comment") != chain.erasable_digest(study, review.comment)
+            and (event.details.get("comment"), event.details.get("reading"))
+            != (chain.erasable_digest(study, review.comment), reading_digest(study, review))
         ):
             yield f"{place}: altered since event {event.id}"
     yield from (f"review {n}: removed since event {e.id}" for n, e in sorted(unseen.items()))

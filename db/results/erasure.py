@@ -95,7 +95,9 @@ def erase(session: Session, study_id: int, actor: str, unlink: Callable[[str], b
         update(Document)
         .where(Document.prediction_id.in_(predictions))
         .values(series=[], identity=None, slices=None),
-        update(Review).where(Review.prediction_id.in_(predictions)).values(comment=""),
+        update(Review)
+        .where(Review.prediction_id.in_(predictions))
+        .values(comment="", impression=None, wall_motion=None),
         update(Job).where(Job.study_id == study_id).values(attention=None),
         update(Job)
         .where(Job.study_id == study_id, Job.status.in_(UNFINISHED))

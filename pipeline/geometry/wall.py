@@ -135,11 +135,19 @@ class Wall:
         segments = np.where(slanted[:, None], -1, self.ray_segments)
         return segment_means(self.thickness_mm, segments)
 
-    def thickest_mm(self) -> float:
-        """Over 30 degrees, as a caliper avoids a single trabecula; near the apex, a segment."""
+    def thickest(self) -> tuple[float, int]:
+        """In mm, with its AHA segment.
+
+        Over 30 degrees, as a caliper avoids a single trabecula; near the apex, over a segment.
+        """
         smoothed = ndimage.uniform_filter1d(self.thickness_mm, RAYS // 12, mode="wrap")
-        upper = smoothed[(self.thirds < 2) & ~self.at_valve].max(initial=0)
-        return float(np.nanmax([upper, *self.segment_thickness_mm()[12:]]))
+        upper = (self.thirds < 2) & ~self.at_valve
+        segments = [*self.aha_segments(self.thirds[upper, None], ANGLES).ravel(), *range(12, 16)]
+        lengths_mm = np.nan_to_num([*smoothed[upper].ravel(), *self.segment_thickness_mm()[12:]])
+        return float(lengths_mm.max()), int(segments[lengths_mm.argmax()])
+
+    def thickest_mm(self) -> float:
+        return self.thickest()[0]
 
 
 def segment_means(values: Floats, segments: NDArray[np.intp], count: int = 16) -> Floats:
