@@ -5,16 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import nibabel
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.data.nifti import read_info, read_volume, subject_from_info
+from pipeline.data.nifti import plain_image, read_info, read_volume, subject_from_info
 from pipeline.geometry.labels import areas
 from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML, stroke_values
 from pipeline.geometry.wall import Compass, Wall, trace_wall
 from pipeline.networks.inputs import context_step
 from pipeline.networks.model_folder import sha256
 from pipeline.types import LV, MYOCARDIUM, RV, Cine, Exam
+
+ACCEPTED, CORRECTED = "accepted", "corrected"
+"""`Contours` in Info.cfg, where they are the machine's as a reviewer signed them."""
 
 
 class DatasetError(Exception):
@@ -52,6 +56,11 @@ class Patient:
     def group(self) -> str | None:
         group = self.info.get("Group")
         return "RVA" if group == "RV" else group
+
+    @property
+    def signed(self) -> bool:
+        """Whether its contours started as the machine's."""
+        return self.info.get("Contours") in (ACCEPTED, CORRECTED)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -130,6 +139,16 @@ def read_patient(folder: Path) -> Patient:
         spacing_mm=images[0].spacing_mm,
         slice_spacing_mm=images[0].slice_spacing_mm,
     )
+
+
+def write_patient(folder: Path, pair: Cine, labels: NDArray[np.uint8], contours: str) -> None:
+    """`pair` is ED, then ES. Of its place in the scanner, only the voxels' size is written."""
+    folder.mkdir()
+    for phase in (0, 1):
+        stem = f"{folder.name}_frame{phase + 1:02}"
+        nibabel.save(plain_image(pair.pixels[phase], pair), folder / f"{stem}.nii.gz")
+        nibabel.save(plain_image(labels[phase], pair), folder / f"{stem}_gt.nii.gz")
+    (folder / "Info.cfg").write_text(f"ED: 1\nES: 2\nContours: {contours}\n")
 
 
 def patient_folders(root: Path) -> list[Path]:

@@ -19,7 +19,9 @@ from pipeline.types import Cine, Exam, Refusal, Subject, check_size
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 TRAILING_BYTES = 1 << 20
-INFO_KEYS = {key.lower(): key for key in ("ED", "ES", "Group", "Height", "Weight", "CineOrigin")}
+INFO_KEYS = {
+    key.lower(): key for key in ("ED", "ES", "Group", "Height", "Weight", "CineOrigin", "Contours")
+}
 CINE_NAME = re.compile(r"[^.].*_4d\.nii(\.gz)?", re.IGNORECASE)
 PHASE_NAME = re.compile(r"([^.].*[_-])?(?:frame0*([0-9]+)|(e[ds]))\.nii(?:\.gz)?", re.IGNORECASE)
 DAMAGED = (OSError, EOFError, ValueError, KeyError, zlib.error, ImageFileError, HeaderDataError)
@@ -155,15 +157,19 @@ def read_nifti(path: Path, info: Path | None) -> NiftiExam:
     return NiftiExam(short_axis=cine, subject=subject, image=volume.image)
 
 
+def plain_image(voxels: NDArray[np.generic], cine: Cine) -> Nifti1Image:
+    """On a grid that has only the cine's spacing."""
+    scales = [*cine.spacing_mm[::-1], cine.slice_spacing_mm, 1]
+    return Nifti1Image(voxels.T, np.diag(scales), dtype=voxels.dtype)
+
+
 def write_labels(labels: NDArray[np.uint8], exam: Exam, path: Path) -> None:
     """On the grid of the exam's own file, or else on one that has only its spacing."""
     if isinstance(exam, NiftiExam):
         voxels = np.moveaxis(labels.T, 2, _slice_axis(exam.image))
         image = Nifti1Image(voxels, None, exam.image.header, dtype=np.uint8)
     else:
-        cine = exam.short_axis
-        scales = [*cine.spacing_mm[::-1], cine.slice_spacing_mm, 1]
-        image = Nifti1Image(labels.T, np.diag(scales), dtype=np.uint8)
+        image = plain_image(labels, exam.short_axis)
     image.header.set_slope_inter(1, 0)
     image.header["cal_min"], image.header["cal_max"] = 0, 3
     nibabel.save(image, path)

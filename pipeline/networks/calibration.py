@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from pipeline.geometry.wall import Floats
 
 CALIBRATION = "calibration.json"
+ACDC_READERS = "the ACDC data set"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +70,8 @@ class Calibration:
     tilt: float = 0
     """The `Wall.tilt` that nine of ten patients stay under."""
     patients: int = 0
+    readers: str = ACDC_READERS
+    """Whose contours it was fitted on. A report says "against the readers of", and then this."""
 
     @classmethod
     def from_json(cls, text: bytes) -> "Calibration":

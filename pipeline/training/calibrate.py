@@ -125,12 +125,17 @@ def _needed(doubt: Doubt, truth: float, base: float) -> float:
     return math.sqrt(max(left, 0)) / doubt.scale
 
 
+def least_spread(pairs: Sequence[tuple[Doubt, float]], base: float) -> Spread:
+    """Split conformal: the narrowest with this `base` that holds 90% of new patients."""
+    rank = min(math.ceil((len(pairs) + 1) * COVERAGE), len(pairs)) - 1
+    return Spread(contours=sorted(_needed(*pair, base) for pair in pairs)[rank], base=base)
+
+
 def fit_spread(pairs: Sequence[tuple[Doubt, float]]) -> Spread:
-    """Split conformal: each candidate holds 90% of new patients, and the best scoring one is kept.
+    """Each candidate holds 90% of new patients, and the best scoring one is kept.
 
     The score is Winkler's: an interval's width, plus a penalty for how far it misses.
     """
-    rank = min(math.ceil((len(pairs) + 1) * COVERAGE), len(pairs)) - 1
 
     def score(spread: Spread) -> float:
         low, high = np.transpose([doubt.interval(spread) for doubt, _ in pairs])
@@ -138,18 +143,24 @@ def fit_spread(pairs: Sequence[tuple[Doubt, float]]) -> Spread:
         missed = np.abs(truths - truths.clip(low, high))
         return float(np.mean(high - low + 2 / (1 - COVERAGE) * missed))
 
-    needed = {base: sorted(_needed(*pair, base) for pair in pairs) for base in BASE_FACTORS}
-    return min((Spread(contours=each[rank], base=base) for base, each in needed.items()), key=score)
+    return min((least_spread(pairs, base) for base in BASE_FACTORS), key=score)
 
 
-def _segment_margins(cases: Sequence[Placed]) -> dict[str, float]:
+def segment_margins(cases: Sequence[tuple[Patient, Heart]]) -> dict[str, float]:
     errors = defaultdict(list)
-    for case in (case for case in cases if case.heart.base_first and case.heart.ed_phase == 0):
-        expert = replace(case.heart, labels=case.patient.labels).wall_segments()
-        for key, found in case.heart.wall_segments().items():
-            errors[key].append(np.abs(found - expert[key]))
+    for patient, heart in cases:
+        if heart.base_first and heart.ed_phase == 0:
+            expert = replace(heart, labels=patient.labels).wall_segments()
+            for key, found in heart.wall_segments().items():
+                errors[key].append(np.abs(found - expert[key]))
     margins = {key: float(np.nanquantile(each, COVERAGE)) for key, each in errors.items()}
     return {key: round(margin, SEGMENTAL[key].decimals) for key, margin in margins.items()}
+
+
+def trusted_doubts(heart: Heart, calibration: Calibration) -> dict[str, Doubt]:
+    trusted = trusted_labels(heart)[0]
+    sides = [side for side, codes in SIDES.items() if codes[-1] in trusted]
+    return doubts(heart, sides, calibration)
 
 
 def fit_intervals(cases: Sequence[Placed], slices: Calibration) -> Calibration:
@@ -158,14 +169,13 @@ def fit_intervals(cases: Sequence[Placed], slices: Calibration) -> Calibration:
         open_base=_fit_open_base(cases),
         spacing_mm=max(case.patient.slice_spacing_mm for case in cases),
         tilt=float(np.quantile([case.heart.ed_wall.tilt for case in cases], COVERAGE)),
-        segment_margins=_segment_margins(cases),
+        segment_margins=segment_margins([(case.patient, case.heart) for case in cases]),
         patients=len(cases),
     )
     pairs = defaultdict(list)
     for case in cases:
-        trusted, truths = trusted_labels(case.heart)[0], case.patient.expert_values
-        sides = [side for side, codes in SIDES.items() if codes[-1] in trusted]
-        for key, doubt in doubts(case.heart, sides, calibration).items():
+        truths = case.patient.expert_values
+        for key, doubt in trusted_doubts(case.heart, calibration).items():
             if key in truths:
                 pairs[key].append((doubt, truths[key]))
     spreads = {key: fit_spread(each) for key, each in pairs.items() if len(each) >= len(cases) / 2}

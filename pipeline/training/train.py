@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import safetensors.torch
@@ -39,6 +40,10 @@ class Plan:
     flow_mask_weight: float = 4
     """Times the paper's weight; 0 is its unsupervised comparison."""
     keep_cascade: bool = False
+    """A starting model's is also kept if no patient has a group."""
+    independent: bool = False
+    """The contours owe nothing to the starting model, so they may narrow its intervals."""
+    readers: str = "this site"
     device: str = "auto"
 
 
@@ -108,6 +113,13 @@ def train(data: Path, out: Path, checkpoints: Path, plan: Plan) -> ModelFolder:
     if plan.keep_cascade and not start:
         raise DatasetError("A part can be kept only if there is a model to start from.")
     patients = [read_patient(folder) for folder in patient_folders(data)]
+    keep_cascade = plan.keep_cascade or not any(patient.group for patient in patients)
+    if keep_cascade and not start:
+        raise DatasetError(f"No patient in {data} has a Group for the cascade. Use --fine-tune.")
+    independent = plan.independent or not start
+    calibrations = partial(
+        cross_fit.calibrations, start=start, independent=independent, readers=plan.readers
+    )
     earlier = start.trained_on if start else [set()]
     seen = earlier if len(earlier) > 1 else earlier * FOLDS
     folds = assign_folds(patients, seen)
@@ -130,12 +142,9 @@ def train(data: Path, out: Path, checkpoints: Path, plan: Plan) -> ModelFolder:
             "networks": {name: asdict(network.architecture) for name, network in networks.items()},
             "folds": trained_on,
         }
-        for name, fit_parts in (
-            (CALIBRATION, cross_fit.calibrations),
-            (CASCADES, cross_fit.cascades),
-        ):
+        for name, fit_parts in ((CALIBRATION, calibrations), (CASCADES, cross_fit.cascades)):
             parts: cross_fit.Parts = {}
-            if not (name == CASCADES and plan.keep_cascade):
+            if not (name == CASCADES and keep_cascade):
                 write_model_folder(checkpoints / "model", files, settings)
                 folder = ModelFolder(checkpoints / "model")
                 models = [

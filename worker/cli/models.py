@@ -14,8 +14,12 @@ Data = Annotated[
     Path, typer.Argument(exists=True, file_okay=False, help="Patient folders in ACDC's layout.")
 ]
 Steps = Annotated[
-    int, typer.Option(min=0, help="Of 16 images, for each fold; 0 keeps the starting network.")
+    int | None,
+    typer.Option(min=0, help="Of 16 images, for each fold; 0 keeps the starting network."),
 ]
+STEPS = {"locator": 3500, "segmenter": 10000, "flow": 3000}
+FINE_TUNING_STEPS = {"locator": 0, "segmenter": 1000, "flow": 0}
+MAX_READERS = 64
 
 
 @app.command()
@@ -29,23 +33,42 @@ def train(
         bool, typer.Option("--fine-tune", help="Start from the configured or the shipped model.")
     ] = False,
     keep_cascade: Annotated[
-        bool, typer.Option("--keep-cascade", help="For cases that have contours but no Group.")
+        bool, typer.Option("--keep-cascade", help="Even though some cases have a Group.")
     ] = False,
+    independent: Annotated[
+        bool,
+        typer.Option(
+            "--independent",
+            help="The contours were drawn without seeing the machine's, so may narrow intervals.",
+        ),
+    ] = False,
+    readers: Annotated[
+        str, typer.Option(help='Who drew them. Reports say "against the readers of" this.')
+    ] = "this site",
     new_flow: Annotated[
         bool, typer.Option("--new-flow", help="When fine-tuning, start the flow from nothing.")
     ] = False,
-    locator_steps: Steps = 3500,
-    segmenter_steps: Steps = 10000,
-    flow_steps: Steps = 3000,
+    locator_steps: Steps = None,
+    segmenter_steps: Steps = None,
+    flow_steps: Steps = None,
     flow_mask_weight: Annotated[
         float, typer.Option(min=0, help="Times the paper's. 0 trains the flow unsupervised.")
     ] = 4,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     config: Config = None,
 ) -> None:
-    """Train the networks in five folds, then fit the intervals and the cascade."""
+    """Train the networks in five folds, then fit the intervals and the cascade.
+
+    Fine-tuning trains only the segmenter, unless the others are given steps.
+    """
+    if not (readers.strip() and readers.isprintable() and len(readers) <= MAX_READERS):
+        raise typer.BadParameter(f"--readers takes a name of 1 to {MAX_READERS} characters")
+    given = {"locator": locator_steps, "segmenter": segmenter_steps, "flow": flow_steps}
+    usual = FINE_TUNING_STEPS if fine_tune else STEPS
+    usual = usual | {"flow": STEPS["flow"]} if new_flow else usual
     settings = settings_from(config)
     from pipeline.data.acdc import DatasetError
+    from pipeline.networks.calibration import CALIBRATION, Calibration
     from pipeline.networks.model_folder import ModelFolder
     from pipeline.training.loop import CheckpointError
     from pipeline.training.train import Plan
@@ -53,20 +76,31 @@ def train(
     from worker.compute import prepare_process
 
     prepare_process(settings)
+    start = ModelFolder(settings.model_dir) if fine_tune else None
+    if start and start.path.resolve() == out.resolve():
+        raise typer.BadParameter("--out is the model in use. Keep it to compare the new one with")
     plan = Plan(
-        steps={"locator": locator_steps, "segmenter": segmenter_steps, "flow": flow_steps},
-        start_from=ModelFolder(settings.model_dir) if fine_tune else None,
+        steps=usual | {name: steps for name, steps in given.items() if steps is not None},
+        start_from=start,
         new_flow=new_flow,
         seed=seed,
         flow_mask_weight=flow_mask_weight,
         keep_cascade=keep_cascade,
+        independent=independent,
+        readers=readers.strip(),
         device=settings.worker.device,
     )
     try:
         folder = run_training(data, out, checkpoints or Path(f"{out.absolute()}.checkpoints"), plan)
     except (DatasetError, CheckpointError) as error:
         raise Failure(str(error)) from error
-    console.print(f"Made model {folder.id[:12]}. To use it, set model_dir to {out.absolute()}.")
+    console.print(f"Made model {folder.id[:12]}.")
+    if stored := folder.part(CALIBRATION, None):
+        whose = Calibration.from_json(stored).readers
+        console.print(f"Its intervals are against the readers of {whose}.")
+    else:
+        console.print("It gives no intervals: they need more cases with independent contours.")
+    console.print(f"To use it, set model_dir to {out.absolute()}.")
 
 
 @app.command()

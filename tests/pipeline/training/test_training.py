@@ -86,7 +86,7 @@ def test_fine_tuning_scores_each_patient_with_the_fold_that_never_saw_them(label
     plan = Plan(steps={"locator": 0, "segmenter": 2, "flow": 0}, start_from=shipped, device="cpu")
     folder = train(labelled, tmp_path / "model", tmp_path / "checkpoints", plan)
     changed = {name for name, digest in folder.hashes.items() if digest != shipped.hashes[name]}
-    assert {name.split(".")[-2] for name in changed} == {"segmenter", "cascade"}
+    assert {name.split(".")[-2] for name in changed} - {"calibration"} == {"segmenter", "cascade"}
     summary = evaluate(labelled, tmp_path, Models(folder), Extras(disturb=True))
     assert (summary["patients"], summary["provenance"]["model"]) == (5, folder.id)
     assert summary["dice"]["lv_ed"] > 0.9
