@@ -272,7 +272,7 @@ PATTERNS = {
 
 DISCLAIMER = "Research use, not a medical device"
 INTERVAL_NOTE = (
-    "Intervals are 90% intervals against the readers of the ACDC data set. "
+    "Intervals are 90% intervals against the readers of {readers}. "
     "Readers elsewhere draw differently, and a corrected value has none."
 )
 SCOPE = "The cascade knows only five conditions. Its label is a suggested pattern, not a finding."
@@ -307,7 +307,8 @@ def basis_notes(result: Analysed) -> list[str]:
         f"{n} is phase {p}" for p, n in result.measured_phases.items() if n.startswith("RV")
     ]:
         notes.append(f"{', and '.join(own)}.")
-    return [*notes, INTERVAL_NOTE] if result.intervals else notes
+    readers = result.provenance.get("readers", "the data that the model was calibrated on")
+    return [*notes, INTERVAL_NOTE.format(readers=readers)] if result.intervals else notes
 
 
 def segment_notes(result: Analysed) -> list[str]:
@@ -317,7 +318,7 @@ def segment_notes(result: Analysed) -> list[str]:
         f"{SEGMENTAL[key].name.lower()}"
         for key, margin in result.segment_margins.items()
     ]
-    within = f"Nine in ten segments lie within {' and '.join(margins)} of an ACDC reader's."
+    within = f"Nine in ten segments lie within {' and '.join(margins)} of a reader's."
     return [*([within] if margins else []), *dict.fromkeys(result.withheld.values())]
 
 

@@ -110,6 +110,7 @@ class Models:
         return {
             "model": self.folder.id,
             **self.folder.hashes,
+            **({"readers": self.calibration.readers} if self.calibration.spreads else {}),
             "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
             "precision": str(self.dtype).removeprefix("torch."),
             "torch": str(torch.__version__),
