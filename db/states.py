@@ -52,8 +52,12 @@ class Attention(IntEnum):
     WAITING = 10
     REFUSED = 15
     UNREVIEWED = 20
-    """A result's urgency, from 0 to 7, is added to it."""
+    """A result's urgency is added to it, and gives one of the next ranks but `FAILED`."""
+    FLAGGED = 21
+    BORDERLINE = 22
+    PATTERN = 23
     FAILED = 25
+    ABNORMAL = 26
     MISFILED = 30
     """The PACS may hold it under the wrong patient."""
 

@@ -66,7 +66,10 @@ def study_history(session: Session, job_id: int) -> Row | None:
         "study": as_row(study, "key", "salt", "search_name", "request"),
         "conflicts": conflict_notes(session, study.id),
         "instances": [as_row(instance, "study_id") for instance in rows(Instance)],
-        "jobs": [as_row(job, "study_id", "attention", "request", "files") for job in rows(Job)],
+        "jobs": [
+            as_row(job, "study_id", "attention", "severity", "request", "files")
+            for job in rows(Job)
+        ],
         "predictions": [prediction_row(session, prediction) for prediction in rows(Prediction)],
         "deliveries": [as_row(delivery, "study_id") for delivery in rows(Delivery)],
         "events": log.study_events(session, study.id),

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
+from db.states import Attention
 from pipeline.measurements import tabled
 from pipeline.types import Diagnosis, Flag, Refusal, Refused, Result
 
@@ -27,8 +28,13 @@ def refused(refusal: Refusal, provenance: Mapping[str, str]) -> Refused:
 
 
 def urgency(result: Result) -> int:
-    """An abnormal measurement ranks above a pattern, and that above a flag or a borderline one."""
+    """Its gravest reason alone counts, so that a flag cannot lift it over a sicker heart."""
     concerns = [f for f in result.flags if f.code not in ("no_body_size", "no_timing")]
-    pathological = result.diagnosis.label not in (None, "NOR")
-    abnormal = any(not finding.borderline for finding in result.findings)
-    return 4 * abnormal + 2 * pathological + bool(concerns or result.findings)
+    reasons = {
+        Attention.ABNORMAL: any(not finding.borderline for finding in result.findings),
+        Attention.PATTERN: result.diagnosis.label not in (None, "NOR"),
+        Attention.BORDERLINE: bool(result.findings),
+        Attention.FLAGGED: bool(concerns),
+        Attention.UNREVIEWED: True,
+    }
+    return max(rank for rank, holds in reasons.items() if holds) - Attention.UNREVIEWED
