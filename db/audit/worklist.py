@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session, aliased
 
 from db.audit.queries import (
     Filter,
@@ -14,7 +14,8 @@ from db.audit.queries import (
 )
 from db.chain import IDENTITY
 from db.queue.studies import contradict
-from db.states import JobStatus, ReviewState
+from db.results.standing import NO_CINE
+from db.states import Attention, JobStatus, ReviewState
 from db.tables import (
     Document,
     Job,
@@ -22,18 +23,60 @@ from db.tables import (
     Study,
 )
 
+_TURN = Job.attention.desc(), Job.severity.desc(), Job.study_id, Job.id
+"""Within a rank the worst, then the oldest. A corrected revision keeps its study's age."""
+_FOR_REVIEW = Job.attention >= Attention.UNREVIEWED, Job.attention != Attention.FAILED
 
-def waiting_rows(session: Session, by: Filter, *, limit: int, offset: int = 0) -> list[Row]:
-    chosen = select(Job.id).where(Job.attention.is_not(None)).limit(limit).offset(offset)
-    rows = page_of(session, by, chosen, Job.attention.desc(), Job.id.desc())
-    documents = select(Document.prediction_id, Document.result)
-    wanted = documents.where(Document.prediction_id.in_([row["id"] for row in rows]))
-    results = {number: result for number, result in session.execute(wanted)}  # noqa: C416
-    places = select(Job.id, Job.attention).where(Job.id.in_([row["id"] for row in rows]))
-    attention = {number: place for number, place in session.execute(places)}  # noqa: C416
-    return [
-        row | {"result": results.get(row["id"]), "attention": attention[row["id"]]} for row in rows
-    ]
+
+def waiting_rows(
+    session: Session, by: Filter, *, limit: int, offset: int = 0, before: int | None = None
+) -> list[Row]:
+    """What waits, from `offset`; then what is settled, newest first.
+
+    With `before`, only the settled rows below that id. A study with no cine is listed only
+    when its patient, its accession number or the refusals are asked for.
+    """
+    rows: list[Row] = []
+    if before is None:
+        waiting = select(Job.id).where(Job.attention > Attention.SETTLED)
+        rows = page_of(session, by, waiting.limit(limit).offset(offset), *_TURN)
+    if len(rows) < limit:
+        settled = select(Job.id).where(Job.attention == Attention.SETTLED)
+        if before is not None:
+            settled = settled.where(Job.id < before)
+        if not (by.patient or by.accession or by.status):
+            settled = settled.where(Prediction.refusal_code.is_distinct_from(NO_CINE))
+        rows += page_of(session, by, settled.limit(limit - len(rows)), Job.id.desc())
+    details = _details(session, [row["id"] for row in rows])
+    return [row | details[row["id"]] for row in rows]
+
+
+def _details(session: Session, ids: list[int]) -> dict[int, Row]:
+    earlier = aliased(Job)
+    first_job = select(func.min(earlier.created_at)).where(earlier.study_id == Job.study_id)
+    query = (
+        select(Job.id, Job.attention, Document.result, Study.last_arrival)
+        .add_columns(first_job.scalar_subquery())
+        .join(Study, Study.id == Job.study_id)
+        .outerjoin(Document, Document.prediction_id == Job.id)
+        .where(Job.id.in_(ids))
+    )
+    return {
+        number: {"attention": attention, "result": result, "arrived_at": min(moments)}
+        for number, attention, result, *moments in session.execute(query)
+    }
+
+
+def count_for_review(session: Session) -> int:
+    return session.scalar(select(func.count()).where(*_FOR_REVIEW)) or 0
+
+
+def next_for_review(session: Session, after: int | None) -> int | None:
+    """The first in turn of another study; but if `after` still waits, the one that follows it."""
+    turns = session.execute(select(Job.id, Job.study_id).where(*_FOR_REVIEW).order_by(*_TURN)).all()
+    seen = session.scalar(select(Job.study_id).where(Job.id == after))
+    place = next((index for index, (number, _) in enumerate(turns) if number == after), 0)
+    return next((number for number, study in turns[place:] if study != seen), None)
 
 
 def other_results(session: Session, study: Study) -> list[Row]:

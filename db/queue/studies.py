@@ -1,10 +1,12 @@
 """A study's identity, and its instances: their order, their conflicts and their expiry."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import and_, exists, or_, select, update
+from sqlalchemy import ColumnElement, and_, exists, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from db import chain
@@ -13,14 +15,37 @@ from db.states import UNFINISHED
 from db.tables import Instance, Job, Study
 
 MAX_IDENTITY_CHARACTERS = 320
+_APOSTROPHES = dict.fromkeys(map(ord, "'`\u00b4\u02b9\u02bb\u02bc\u2018\u2019\u2032\uff07"))
+_SEPARATOR = re.compile(r"[\s^=,.\-\u00b7\u2010-\u2015\u30fb]+")
+_PLAIN_LETTERS = str.maketrans(
+    {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "\u0131": "i"}
+)
+"""Those whose stroke or ligature Unicode does not decompose."""
 
 
 def lock_study(session: Session, study_id: int) -> Study:
     return session.get_one(Study, study_id, with_for_update=True, populate_existing=True)
 
 
+def _search_words(name: str) -> list[str]:
+    # Apostrophes go first, because an acute accent typed as one decomposes to a space.
+    letters = unicodedata.normalize("NFKD", name.translate(_APOSTROPHES)).casefold()
+    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return _SEPARATOR.split(unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS))
+
+
 def search_form(name: str) -> str:
-    return " ".join(name.replace("^", " ").replace(",", " ").casefold().split())
+    """With nothing between its words, because an ideographic name is typed so."""
+    return "".join(_search_words(name))
+
+
+def of_patient(typed: str) -> ColumnElement[bool]:
+    """Studies with this id, or with each of these words somewhere in the name."""
+    named = aliased(Study)
+    parts = [named.search_name.contains(w, autoescape=True) for w in _search_words(typed) if w]
+    # Apart, each half reads only an index.
+    by_id = select(named.id).where(named.patient_id == typed)
+    return Study.id.in_(by_id.union_all(select(named.id).where(*parts)) if parts else by_id)
 
 
 def storable(identity: Mapping[str, str]) -> dict[str, str]:

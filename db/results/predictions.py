@@ -14,6 +14,7 @@ from db.queue.requests import Analyse, Correct, request_of
 from db.queue.studies import mark_used
 from db.results import moves, verdicts
 from db.results.history import Input, Retaken, read_history
+from db.results.severity import severity
 from db.results.standing import (
     NO_CINE,
     Corrected,
@@ -192,6 +193,7 @@ def _store(
         session.add(MeasuredValue(prediction_id=job.id, key=key, value=value, low=low, high=high))
     outputs = add_outputs(session, job, job.id, outcome.files)
     status = JobStatus.PROPOSED if place is Place.PROPOSED else JobStatus.SUPERSEDED
+    job.severity = severity(outcome.values)
     jobs.finish(session, job, status, _attention(evidence, outcome, place))
     chain.append(
         session,

@@ -30,6 +30,8 @@ class Job(Base):
     status: Mapped[JobStatus]
     attention: Mapped[int | None]
     """Its place in the worklist, highest first; null if it is not on it."""
+    severity: Mapped[int] = mapped_column(server_default="0")
+    """Orders results of one `attention`, highest first."""
     attempt: Mapped[int] = mapped_column(default=0)
     """Never reset, because it tells the holder of the lease from earlier holders."""
     attempts_left: Mapped[int]
@@ -41,3 +43,6 @@ class Job(Base):
     error: Mapped[str | None]
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None] = mapped_column(index=True)
+
+
+Index("ix_jobs_turn", Job.attention.desc(), Job.severity.desc(), Job.study_id)

@@ -3,17 +3,23 @@
 from collections.abc import Awaitable, Callable
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
-from starlette.exceptions import HTTPException
 
-from db.database import Conflict
 from worker import __version__
 from worker.site import Site
-from worker.web import actions, audit, health, login, report, results, reviews, statistics, worklist
-from worker.web.access import LoginNeeded
-from worker.web.rendering import FOLDER, page
+from worker.web import (
+    actions,
+    audit,
+    health,
+    login,
+    problems,
+    report,
+    results,
+    reviews,
+    statistics,
+    worklist,
+)
+from worker.web.rendering import FOLDER
 
 ROUTED = (worklist, audit, statistics, results, report, reviews, actions, health, login)
 MAX_BODY_BYTES = 4_000_000
@@ -27,25 +33,19 @@ HEADERS = {
 }
 
 
-def _problem(request: Request, status: int, message: str) -> Response:
-    if "text/html" in request.headers.get("accept", ""):
-        return page(request, "problem.html", status, message=message)
-    return JSONResponse({"detail": message}, status)
-
-
 def _turned_away(request: Request, site: Site) -> Response | None:
     web = site.settings.web
     if web.tls_proxy and request.url.path not in PROBES and not login.from_proxy(request, web):
-        return _problem(request, 403, "Use the address of the proxy.")
+        return problems.answer(request, 403, "Use the address of the proxy.")
     if request.method != "POST":
         return None
     if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
-        return _problem(request, 403, "Another site may not post here.")
+        return problems.answer(request, 403, "Another site may not post here.")
     if (
         "transfer-encoding" in request.headers
         or int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES
     ):
-        return _problem(
+        return problems.answer(
             request, 413, f"A request needs a length, of at most {MAX_BODY_BYTES} bytes."
         )
     return None
@@ -66,28 +66,14 @@ def make_app(site: Site) -> FastAPI:
         response.headers.update(HEADERS)
         return response
 
-    @app.exception_handler(LoginNeeded)
-    def ask_for_login(request: Request, _: Exception) -> Response:
-        if "text/html" in request.headers.get("accept", ""):
-            return RedirectResponse(login.page_for(request), 303)
-        response = _problem(request, 401, "Log in first, or send a valid token.")
-        response.headers["WWW-Authenticate"] = "Bearer"
+    for kind, handler in problems.HANDLERS.items():
+        app.add_exception_handler(kind, handler)
+
+    @app.exception_handler(Exception)
+    def crashed(request: Request, error: Exception) -> Response:
+        """Starlette calls this from outside the guard, and then has the error logged."""
+        response = problems.crashed(request, error)
+        response.headers.update(HEADERS)
         return response
-
-    @app.exception_handler(Conflict)
-    def conflict(request: Request, error: Conflict) -> Response:
-        return _problem(request, 409, str(error))
-
-    @app.exception_handler(HTTPException)
-    def refused(request: Request, error: HTTPException) -> Response:
-        return _problem(request, error.status_code, error.detail)
-
-    @app.exception_handler(RequestValidationError)
-    def invalid(request: Request, error: RequestValidationError) -> Response:
-        causes = [
-            f"{'.'.join(map(str, e['loc'][1:]))}: {e['msg']}".removeprefix(": Value error, ")
-            for e in error.errors()
-        ]
-        return _problem(request, 422, "; ".join(causes))
 
     return app

@@ -27,6 +27,7 @@ _templates.filters["colour"] = lambda colour: f"#{bytes(colour).hex()}"
 _templates.filters["person"] = lambda name: name.replace("^", " ")
 _templates.filters["day"] = lambda text: f"{text[:4]}-{text[4:6]}-{text[6:]}" if text else ""
 _templates.filters["moment"] = lambda moment: f"{moment:%Y-%m-%d %H:%M}"
+_templates.filters["utc"] = lambda moment: f"{moment:%Y-%m-%dT%H:%M:%S}Z"
 
 
 def page(request: Request, name: str, status_code: int = 200, **values: Any) -> HTMLResponse:
