@@ -2,9 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import (
-    ForeignKey,
-)
+from sqlalchemy import ForeignKey, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from db.tables.base import Base
@@ -17,6 +15,17 @@ class User(Base):
     role: Mapped[str]
     password_hash: Mapped[str | None]
     """Null once the account is disabled. Its name stays taken, because reviews carry it."""
+    in_directory: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """The directory decides on it, and it has no password here."""
+    directory_id: Mapped[str | None]
+    full_name: Mapped[str | None]
+    confirmed_at: Mapped[datetime | None]
+    """When the directory last gave it a role. Null once the directory has said otherwise."""
+    asked_at: Mapped[datetime | None]
+
+    @property
+    def enabled(self) -> bool:
+        return (self.confirmed_at if self.in_directory else self.password_hash) is not None
 
 
 class LoginSession(Base):

@@ -8,8 +8,11 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from db import users
 from worker.site import Site
+from worker.web.authentication import recheck
+from worker.web.directory import DirectoryAway
 
 COOKIE = "cinebeat_session"
+AWAY = "The directory cannot be reached, so only local accounts work. Try again later."
 
 
 class LoginNeeded(Exception):
@@ -28,14 +31,29 @@ Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_
 
 
 def _login(request: Request, site: CurrentSite, bearer: Bearer) -> users.Login:
-    with site.database.read() as session:
-        login = users.find_token(session, bearer.credentials) if bearer else None
-        # A proxy may add a bearer token of its own to a browser's requests.
-        login = login or users.find_login(session, request.cookies.get(COOKIE, ""))
-    if login is None:
-        raise LoginNeeded
+    def find() -> users.Login:
+        with site.database.read() as session:
+            login = users.find_token(session, bearer.credentials) if bearer else None
+            # A proxy may add a bearer token of its own to a browser's requests.
+            login = login or users.find_login(session, request.cookies.get(COOKIE, ""))
+        if login is None:
+            raise LoginNeeded
+        return login
+
+    login = find()
+    if login.in_directory and _rechecked(site, login.name):
+        login = find()
     request.state.login = login
     return login
+
+
+def _rechecked(site: Site, name: str) -> bool:
+    if (directory := site.settings.web.directory) is None:
+        raise LoginNeeded
+    try:
+        return recheck(site, directory, name)
+    except DirectoryAway as error:
+        raise HTTPException(503, AWAY) from error
 
 
 Viewer = Annotated[users.Login, Depends(_login)]

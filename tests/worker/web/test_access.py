@@ -9,7 +9,7 @@ from db import users
 from tests.support.bench import Bench
 from worker.cli.demo import free_port
 from worker.service.dispatcher import heartbeat
-from worker.web import login
+from worker.web import authentication
 from worker.web.access import Role
 from worker.web.app import ROUTED, make_app
 from worker.web.passwords import hash_password, password_matches
@@ -204,9 +204,9 @@ def test_a_login_in_flight_does_not_survive_a_password_change(bench, accounts, m
 
     def changed_meanwhile(*arguments):
         with bench.write() as session:
-            users.change_user(session, "reviewer", "test", password_hash=hash_password("another"))
+            users.set_password(session, "reviewer", hash_password("another"), "test")
         return password_matches(*arguments)
 
-    monkeypatch.setattr(login, "password_matches", changed_meanwhile)
+    monkeypatch.setattr(authentication, "password_matches", changed_meanwhile)
     assert TestClient(make_app(bench.site)).post("/login", data=form).status_code == 401
     assert bench.sql("SELECT count(*) FROM login_sessions") == [(0,)]
