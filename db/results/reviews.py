@@ -91,6 +91,7 @@ def decide(
     prediction_id: int,
     *,
     reviewer: str,
+    signature: str | None = None,
     accepted: bool,
     label: str | None,
     comment: str,
@@ -111,7 +112,7 @@ def decide(
     verdict, earlier = judge(history, fact), in_force(session, history)
     review = Review(
         prediction_id=prediction_id,
-        reviewer=reviewer,
+        reviewer=signature or reviewer,
         accepted=accepted,
         label=_label(session, history, prediction, label) if accepted else None,
         comment=comment,

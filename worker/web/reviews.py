@@ -100,5 +100,7 @@ def decide(site: CurrentSite, login: Reviewer, job_id: Id, body: Decision) -> Re
     _document(site, job_id)
     _check_seen(site, body)
     with site.database.write() as session:
-        review = reviews.decide(session, job_id, reviewer=login.name, **body.model_dump())
+        review = reviews.decide(
+            session, job_id, reviewer=login.name, signature=login.signature, **body.model_dump()
+        )
     return Recorded(id=job_id, review=review)

@@ -106,6 +106,8 @@ def test_each_group_gives_its_role_and_the_directorys_name_signs(slapd, bench, s
     assert may == {"aud": (403, 403), "adm": (403, 422), " ZOE": (200, 403)}
     bench.work()
     bench.deliver()
+    (observer,) = pacs.reports[-1].VerifyingObserverSequence
+    assert observer.VerifyingObserverName == "Zoë O'Brien-Müller, MD"
     assert bench.sql("SELECT actor FROM events WHERE kind = 'reviewed'") == [("zoe",)]
     log_in(bench, "porter", expect=403)
     assert details(bench, "user_added", "user") == ["aud", "adm", "zoe"]
