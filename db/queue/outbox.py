@@ -1,23 +1,27 @@
 """What is owed to each destination. Delivery is at least once, with the same bytes each time."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ScalarSelect, Select, exists, func, select, update
+from sqlalchemy import ScalarSelect, Select, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from db import chain
 from db.database import now
 from db.queue.studies import lock_study
-from db.states import DeliveryState
+from db.states import UNSENT, DeliveryState
 from db.tables import Delivery, Job, Output, Prediction, Review
 
 Routes = Mapping[str, Collection[str]]
 """The kinds of object that each destination takes."""
 
 MAX_BACK_OFF_S = 300
+REJECTION = "rejection"
+"""The kind of an IHE rejection note."""
+LAST_KINDS = {"sr": 1, REJECTION: 2}
+"""A report follows what it refers to, and nothing is hidden before its withdrawal is there."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +29,8 @@ class Transfer:
     delivery_id: int
     study_id: int
     attempt: int
+    kind: str
     sha256: str
-    sop_class: str
 
 
 @dataclass(frozen=True)
@@ -34,21 +38,32 @@ class Failure:
     error: str
     missed: bool = True
     """The destination certainly does not have the object: it was not reached, or said no."""
+    state: DeliveryState = DeliveryState.PENDING
+    """Pending, if it is to be tried again."""
 
 
-def post(session: Session, study_id: int, outputs: Iterable[Output], routes: Routes) -> int:
-    """Reports go last, so that what they refer to is there first."""
-    moment = now(session)
+def _priority(session: Session, study_id: int, outputs: Collection[Output]) -> int | None:
+    """That of the job which made them, or of the latest, for which they may be posted again."""
+    latest = select(func.max(Job.id)).where(Job.study_id == study_id).correlate(None)
+    jobs = Job.id.in_({output.job_id for output in outputs}) | (Job.id == latest.scalar_subquery())
+    return session.scalar(select(func.min(Job.priority)).where(jobs))
+
+
+def post(session: Session, study_id: int, outputs: Collection[Output], routes: Routes) -> int:
+    moment, priority = now(session), _priority(session, study_id, outputs)
     rows = [
         Delivery(
             output_id=output.id,
             study_id=study_id,
             destination=destination,
             state=DeliveryState.PENDING,
+            priority=priority,
             not_before=moment,
             created_at=moment,
         )
-        for output in sorted(outputs, key=lambda output: (output.kind == "sr", output.id))
+        for output in sorted(
+            outputs, key=lambda output: (LAST_KINDS.get(output.kind, 0), output.id)
+        )
         for destination, kinds in routes.items()
         if output.kind in kinds
     ]
@@ -105,7 +120,8 @@ def dropped(rows: Sequence[Entry]) -> bool:
 
 def is_exposed(rows: Sequence[Entry]) -> bool:
     """Whether a destination may hold objects that no withdrawal, sent or waiting, has followed."""
-    withdrawals = (e.id for e in rows if e.withdraws and e.state is not DeliveryState.CANCELLED)
+    going = DeliveryState.PENDING, DeliveryState.SENT
+    withdrawals = (e.id for e in rows if e.withdraws and e.state in going)
     since = max(withdrawals, default=0)
     return any(e.may_have_arrived and not e.withdraws and e.id > since for e in rows)
 
@@ -116,7 +132,7 @@ def cancel(
     unsent = [
         entry.id
         for entry in entries(session, study_id)
-        if entry.state is DeliveryState.PENDING
+        if entry.state in UNSENT
         and only in (None, entry.destination)
         and not (keep_withdrawal and entry.withdraws)
     ]
@@ -134,7 +150,24 @@ def sent_to(session: Session, study_id: int, destination: str) -> set[int]:
 def latest_outputs(session: Session, prediction_id: int) -> list[Output]:
     """Its files, with a report or a summary that a review rewrote in place of the first."""
     query = select(Output).where(Output.prediction_id == prediction_id).order_by(Output.id)
-    return list({output.name: output for output in session.scalars(query)}.values())
+    outputs = session.scalars(query).all()
+    # A rejection note belongs to one decision. After another, it would hide what stands.
+    kept = (o for o in outputs if o.kind != REJECTION or o.job_id == outputs[-1].job_id)
+    return list({output.name: output for output in kept}.values())
+
+
+def to_reject(session: Session, study_id: int) -> list[Output]:
+    """What a destination may hold, but for withdrawals, and what all its notes have covered."""
+    rows, covered = entries(session, study_id), dict[str, int]()
+    outputs = {row.output_id: session.get_one(Output, row.output_id) for row in rows}
+    for row in rows:
+        if outputs[row.output_id].kind == REJECTION:
+            covered.setdefault(row.destination, 0)
+            if row.state is DeliveryState.SENT:
+                covered[row.destination] = row.id
+    since = min(covered.values(), default=0)
+    held = {e.output_id for e in rows if e.may_have_arrived and not e.withdraws and e.id > since}
+    return [outputs[number] for number in sorted(held)]
 
 
 def reports_to_replace(session: Session, study_id: int) -> list[Output]:
@@ -153,15 +186,13 @@ def reports_to_replace(session: Session, study_id: int) -> list[Output]:
 def _due(session: Session, destination: str) -> Select[Delivery]:
     """Rows whose study has nothing in flight to this destination, which keeps them in order."""
     moment, other = now(session), aliased(Delivery)
-    in_flight = exists().where(
-        other.study_id == Delivery.study_id,
-        other.destination == destination,
-        other.leased_until > moment,
+    in_flight = select(other.study_id).where(
+        other.destination == destination, other.leased_until > moment
     )
     return (
         select(Delivery)
         .where(Delivery.state == DeliveryState.PENDING, Delivery.destination == destination)
-        .where(Delivery.not_before <= moment, ~in_flight)
+        .where(Delivery.not_before <= moment, Delivery.study_id.not_in(in_flight))
     )
 
 
@@ -171,7 +202,10 @@ def first_due(destination: str) -> ScalarSelect[Any]:
 
 
 def next_study(session: Session, destination: str) -> int | None:
-    row = session.scalar(_due(session, destination).order_by(Delivery.not_before).limit(1))
+    """Decisions, then live results, then the rest. Within each, the least tried and the newest,
+    so that neither a backlog nor a study that always fails holds up a fresh result."""
+    order = Delivery.priority, Delivery.attempt, Delivery.id.desc()
+    row = session.scalar(_due(session, destination).order_by(*order).limit(1))
     return row.study_id if row else None
 
 
@@ -187,8 +221,8 @@ def take(session: Session, destination: str, study_id: int, duration: timedelta)
                 delivery_id=row.id,
                 study_id=study_id,
                 attempt=row.attempt,
+                kind=output.kind,
                 sha256=output.sha256,
-                sop_class=output.sop_class or "",
             )
         )
     return transfers
@@ -207,11 +241,12 @@ def renew(session: Session, transfers: list[Transfer], duration: timedelta) -> N
 
 def is_wanted(session: Session, transfer: Transfer) -> bool:
     row = session.get_one(Delivery, transfer.delivery_id)
-    return row.state == DeliveryState.PENDING and row.attempt == transfer.attempt
+    held = row.attempt == transfer.attempt and row.leased_until is not None
+    return held and row.state == DeliveryState.PENDING
 
 
 def settle(session: Session, failures: Mapping[Transfer, Failure | None]) -> None:
-    """Record how each transfer fared; `None` is success. Failures are retried without end."""
+    """Record how each transfer fared; `None` is success."""
     sent, moment = [], now(session)
     for transfer, row in _held(session, list(failures)):
         failure = failures[transfer]
@@ -221,6 +256,8 @@ def settle(session: Session, failures: Mapping[Transfer, Failure | None]) -> Non
             sent.append(row)
         else:
             row.misses += failure.missed
+            if row.state is DeliveryState.PENDING:
+                row.state = failure.state
             pause_s = min(2 ** min(row.attempt - 1, 10), MAX_BACK_OFF_S)
             row.not_before = moment + timedelta(seconds=pause_s)
     if sent:
@@ -234,22 +271,3 @@ def settle(session: Session, failures: Mapping[Transfer, Failure | None]) -> Non
             to=first.destination,
             outputs=outputs,
         )
-
-
-def stuck(session: Session) -> list[tuple[Any, ...]]:
-    """For each prediction and destination: unsent objects, attempts, since when, and an error."""
-    totals = (
-        func.count(),
-        func.max(Delivery.attempt),
-        func.min(Delivery.created_at),
-        func.max(Delivery.error),
-    )
-    query = (
-        select(Output.prediction_id, Delivery.destination, *totals)
-        .select_from(Delivery)
-        .join(Output)
-    )
-    query = query.where(Delivery.state == DeliveryState.PENDING).group_by(
-        Output.prediction_id, Delivery.destination
-    )
-    return [tuple(row) for row in session.execute(query.order_by(Output.prediction_id))]

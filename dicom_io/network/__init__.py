@@ -1,1 +1,1 @@
-"""Receiving and sending over DIMSE."""
+"""Receiving, sending, finding and fetching, over DIMSE and DICOMweb."""

@@ -4,7 +4,9 @@ import io
 import threading
 
 import pydicom
+from PIL import Image
 from pydicom import uid
+from pydicom.encaps import encapsulate
 from pynetdicom import AE, build_context, evt
 
 from db.queue import studies
@@ -21,15 +23,18 @@ RESULT_CLASSES = (
     uid.ParametricMapStorage,
     uid.SecondaryCaptureImageStorage,
     uid.Comprehensive3DSRStorage,
+    uid.EncapsulatedPDFStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+    uid.KeyObjectSelectionDocumentStorage,
 )
 
 
 class Pacs:
     """`answer` gets each event and its dataset, and returns the status."""
 
-    def __init__(self, ae_title="PACS", classes=RESULT_CLASSES, tls=None):
+    def __init__(self, ae_title="PACS", classes=RESULT_CLASSES, tls=None, syntaxes=None):
         self.port, self.ae_title, self._classes, self._tls = free_port(), ae_title, classes, tls
-        self.received, self.raw = [], []
+        self.received, self.raw, self._syntaxes = [], [], syntaxes
         self.answer = lambda event, dataset: 0
         self.closing = threading.Event()
 
@@ -41,7 +46,7 @@ class Pacs:
         self._ae = AE(self.ae_title)
         self._ae.maximum_pdu_size = 1 << 20
         for sop_class in (*self._classes, "1.2.840.10008.1.1"):
-            self._ae.add_supported_context(sop_class)
+            self._ae.add_supported_context(sop_class, self._syntaxes)
         handlers = [(evt.EVT_C_STORE, self._store), (evt.EVT_CONN_OPEN, configure_socket)]
         self._ae.start_server((LOOPBACK, self.port), False, self._tls, handlers)
         return self
@@ -74,6 +79,28 @@ class Pacs:
     @property
     def segs(self):
         return self.of_class(uid.SegmentationStorage)
+
+
+def jpeg_movie(folder):
+    """The least that an archive takes for a colour movie in JPEG Baseline."""
+    dataset, frames = pydicom.Dataset(), [io.BytesIO(), io.BytesIO()]
+    for frame, colour in zip(frames, ("red", "teal"), strict=True):
+        Image.new("RGB", (16, 16), colour).save(frame, "JPEG", subsampling="4:2:2")
+    dataset.update(
+        {
+            "SOPClassUID": uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+            **{f"{level}InstanceUID": uid.generate_uid() for level in ("Study", "Series", "SOP")},
+            **{"PatientID": "MOVIE", "Rows": 16, "Columns": 16, "NumberOfFrames": 2},
+            **{"BitsAllocated": 8, "BitsStored": 8, "HighBit": 7, "PixelRepresentation": 0},
+            **{"SamplesPerPixel": 3, "PlanarConfiguration": 0},
+            "PhotometricInterpretation": "YBR_FULL_422",
+            "PixelData": encapsulate([frame.getvalue() for frame in frames]),
+        }
+    )
+    dataset.file_meta = pydicom.FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    dataset.save_as(folder / "movie.dcm", enforce_file_format=True)
+    return folder / "movie.dcm"
 
 
 def through_listener(bench, folder):

@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from worker import __version__
+from worker.cli import outbox
 from worker.cli.common import Config, actor, settings_from, site_from
-from worker.cli.terminal import Failure, console, print_table
+from worker.cli.terminal import Failure, console
 
 app = typer.Typer()
+app.add_typer(outbox.app, name="outbox")
 
 Deliver = Annotated[bool, typer.Option("--deliver", help="Send the results to the destinations.")]
 ReplaceReviewed = Annotated[
@@ -28,16 +30,6 @@ def doctor(config: Config = None) -> None:
         console.print(f"{mark} {check.name}: {check.text}", style=style)
         failures += not check.passed
     raise typer.Exit(min(failures, 1))
-
-
-@app.command()
-def outbox(config: Config = None) -> None:
-    """Show what has not been delivered, and why."""
-    from db.queue.outbox import stuck
-
-    with site_from(config).database.read() as session:
-        rows = stuck(session)
-    print_table(["ID", "Destination", "Objects", "Attempts", "Since", "Last error"], rows)
 
 
 @app.command()

@@ -1,13 +1,18 @@
 """Empties the outbox toward one destination. Each has its own sender, so none waits."""
 
 import logging
+import time
 from datetime import timedelta
+from pathlib import Path
 
-from db.queue import outbox
-from dicom_io.network.send import Connection, Peer, Rejected, Unreachable, connect, result_contexts
-from dicom_io.network.sockets import client_context
+from db import chain
+from db.queue import outbox, undelivered
+from db.queue.outbox import Failure, Transfer
+from db.states import DeliveryState
+from dicom_io.network.archive import Storage
+from dicom_io.network.send import ClassRefused, NotSent, Rejected, Throttled, Unreachable
+from worker.ingest.remotes import archive_of
 from worker.logs import safe_text
-from worker.settings import Settings
 from worker.settings.pacs import Destination
 from worker.site import Site
 from worker.ticker import Ticker
@@ -15,31 +20,36 @@ from worker.ticker import Ticker
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.125
-
-
-def peer_of(destination: Destination, settings: Settings) -> Peer:
-    tls = destination.tls
-    return Peer(
-        ae_title=destination.ae_title,
-        host=destination.host,
-        port=destination.port,
-        calling_ae_title=settings.listener.ae_title,
-        timeout_seconds=destination.timeout_seconds,
-        tls=client_context(tls.ca, tls.certificate, tls.key) if tls else None,
-    )
+UNWANTED = Failure("its kind is no longer among the objects", state=DeliveryState.CANCELLED)
 
 
 class Sender:
     def __init__(self, site: Site, destination: Destination) -> None:
         self._site, self._database = site, site.database
-        self._peer = peer_of(destination, site.settings)
+        self._name, self._kinds = destination.ae_title, destination.kinds
+        self._archive = archive_of(destination, site.settings)
         self._lease = timedelta(seconds=site.settings.worker.lease_seconds)
-        self._overdue = site.database.age_query(outbox.first_due(destination.ae_title))
+        self._overdue = site.database.age_query(outbox.first_due(self._name))
+        self._paused_until, self._started = 0.0, False
+
+    def _cancel_unwanted(self) -> None:
+        """Objects of a kind that has been taken out of the destination's settings."""
+        with self._database.read() as session:
+            owed = undelivered.summary(session, undelivered.Selection(destination=self._name))
+        if kinds := {backlog.kind for backlog in owed} - self._kinds:
+            chosen = undelivered.Selection(destination=self._name, kinds=kinds)
+            with self._database.write() as session:
+                count = undelivered.cancel(session, chosen, chain.SYSTEM, decisions=True).objects
+            place = {"destination": self._name, "count": count}
+            log.warning("cancelled objects of a kind that it is no longer to get", extra=place)
 
     def deliver_one_study(self) -> bool:
-        """True if it sent anything."""
-        name, (overdue,) = self._peer.ae_title, self._overdue()
-        if overdue is None or overdue < timedelta(0):
+        """True if it is worth going on at once: something was sent, or given up."""
+        if not self._started:
+            self._cancel_unwanted()
+            self._started = True
+        name, (overdue,) = self._name, self._overdue()
+        if overdue is None or overdue < timedelta(0) or time.monotonic() < self._paused_until:
             return False
         with self._database.read() as session:
             study_id = outbox.next_study(session, name)
@@ -59,40 +69,54 @@ class Sender:
         with self._database.write() as session:
             outbox.settle(session, failures)
         sent, place = list(failures.values()).count(None), {"study": study_id, "destination": name}
-        if failure := next(filter(None, failures.values()), None):
-            log.warning("could not deliver", extra={**place, "error": failure.error})
+        for failure in dict.fromkeys(filter(None, failures.values())):
+            again = failure.state is DeliveryState.PENDING
+            message = "could not deliver" if again else "gave up delivering"
+            log.warning(message, extra={**place, "error": failure.error})
         if sent:
             log.info("delivered", extra={**place, "count": sent})
-        return sent > 0
+        return any(not f or f.state is not DeliveryState.PENDING for f in failures.values())
 
-    def _send(
-        self, transfers: list[outbox.Transfer]
-    ) -> dict[outbox.Transfer, outbox.Failure | None]:
-        failures: dict[outbox.Transfer, outbox.Failure | None] = {}
-        waiting = list(transfers)
-        while waiting:
-            connected = False
+    def _send(self, transfers: list[Transfer]) -> dict[Transfer, Failure | None]:
+        failures: dict[Transfer, Failure | None] = {}
+        paths: dict[Transfer, Path] = {}
+        for transfer in transfers:
+            if transfer.kind not in self._kinds:
+                failures[transfer] = UNWANTED
+                continue
             try:
-                with connect(self._peer, result_contexts(p.sop_class for p in waiting)) as peer:
-                    connected = True
+                paths[transfer] = self._site.store.intact_path(transfer.sha256)
+            except OSError as error:
+                failures[transfer] = Failure(f"{self._name}: {safe_text(error)}")
+        waiting = list(paths)
+        while waiting:
+            try:
+                with self._archive.storing([paths[each] for each in waiting]) as storage:
                     while waiting:
-                        failures[waiting[0]] = self._send_one(peer, waiting[0])
+                        failures[waiting[0]] = self._send_one(
+                            storage, waiting[0], paths[waiting[0]]
+                        )
                         waiting.pop(0)
+            except NotSent as error:
+                if isinstance(error, Throttled):
+                    pause_s = min(error.seconds, outbox.MAX_BACK_OFF_S)
+                    self._paused_until = time.monotonic() + pause_s
+                return failures | dict.fromkeys(waiting, Failure(f"{self._name}: {error}"))
             except Unreachable as error:
-                # A peer may abort on one class of object, so the rest get a new association.
-                failed, waiting = (waiting[:1], waiting[1:]) if connected else (waiting, [])
-                failure = outbox.Failure(f"{self._peer.ae_title}: {error}", missed=not connected)
-                failures |= dict.fromkeys(failed, failure)
+                # A peer may abort on one class of object, so the rest get a new connection.
+                failures[waiting.pop(0)] = Failure(f"{self._name}: {error}", missed=False)
         return failures
 
-    def _send_one(self, connection: Connection, transfer: outbox.Transfer) -> outbox.Failure | None:
+    def _send_one(self, storage: Storage, transfer: Transfer, path: Path) -> Failure | None:
         with self._database.read() as session:
             if not outbox.is_wanted(session, transfer):
-                return outbox.Failure("superseded before it was sent")
+                return Failure("superseded before it was sent")
         try:
-            connection.store(self._site.store.intact_path(transfer.sha256))
+            storage.store(path)
+        except ClassRefused as error:
+            return Failure(f"{self._name}: {error}", state=DeliveryState.REFUSED)
         except Rejected as error:
-            return outbox.Failure(f"{self._peer.ae_title}: {error}")
+            return Failure(f"{self._name}: {error}")
         except OSError as error:
-            return outbox.Failure(f"{self._peer.ae_title}: {safe_text(error)}")
+            return Failure(f"{self._name}: {safe_text(error)}")
         return None
