@@ -42,6 +42,8 @@ class ReviewState(StrEnum):
 class DeliveryState(StrEnum):
     PENDING = auto()
     SENT = auto()
+    REFUSED = auto()
+    """The destination does not take its class. It is tried again only if someone asks."""
     CANCELLED = auto()
 
 
@@ -62,6 +64,7 @@ class Attention(IntEnum):
     """The PACS may hold it under the wrong patient."""
 
 
+UNSENT = (DeliveryState.PENDING, DeliveryState.REFUSED)
 PREDICTING = (JobKind.ANALYSE, JobKind.CORRECT)
 ACTIVE = (JobStatus.QUEUED, JobStatus.RUNNING)
 UNFINISHED = (*ACTIVE, JobStatus.FAILED)

@@ -11,8 +11,8 @@ from db.database import Conflict, now
 from db.queue import outbox
 from db.queue.studies import contradict, lock_study
 from db.results.history import read_history
-from db.states import UNFINISHED, DeliveryState, JobStatus
-from db.tables import Document, Instance, Job, Output, Prediction, Review, Study
+from db.states import UNFINISHED, UNSENT, JobStatus
+from db.tables import Document, Instance, Job, Output, Prediction, Pull, Review, Study
 
 
 def with_patient_id(session: Session, patient_id: str, issuer: str | None) -> list[Study]:
@@ -52,10 +52,10 @@ def check_none_is_unsent(session: Session, study_id: int) -> None:
     """Erasure would take away the only means of withdrawing a wrong result from the PACS."""
     history, entries = read_history(session, study_id), outbox.entries(session, study_id)
     otherwise = "or use `cinebeat erase --even-if-unsent`."
-    if history.reporting or any(e.signed and e.state is DeliveryState.PENDING for e in entries):
+    if history.reporting or any(e.signed and e.state in UNSENT for e in entries):
         raise Conflict(
             "A reviewer's decision has not reached the PACS yet, and erasure would cancel it. "
-            f"Wait for it, {otherwise}"
+            f"Wait for it, see why with `cinebeat outbox`, {otherwise}"
         )
     if history.current and history.current.moved and history.exposed:
         raise Conflict(
@@ -85,6 +85,7 @@ def erase(session: Session, study_id: int, actor: str, unlink: Callable[[str], b
     study, moment = lock_study(session, study_id), now(session)
     if study.erased:
         return 0
+    session.execute(update(Pull).where(Pull.study_uid == study.study_uid).values(study_uid=None))
     for name in (*chain.IDENTITY, "search_name", "salt"):
         setattr(study, name, "")
     study.key, study.identities = None, None

@@ -6,6 +6,7 @@ from db.tables.events import ChainHead, Event, Mention
 from db.tables.installation import Heartbeat, Installation
 from db.tables.jobs import Job
 from db.tables.predictions import Document, MeasuredValue, Output, Prediction
+from db.tables.pulls import Pull
 from db.tables.reviews import Review
 from db.tables.studies import Instance, Study
 from db.tables.users import ApiToken, LoginAttempt, LoginSession, User
@@ -27,6 +28,7 @@ __all__ = [
     "Mention",
     "Output",
     "Prediction",
+    "Pull",
     "Review",
     "Study",
     "User",

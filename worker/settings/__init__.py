@@ -26,8 +26,8 @@ from worker.settings.fields import (
     Positive,
     Section,
 )
-from worker.settings.pacs import Destination, Listening
-from worker.settings.report import Kind, Report
+from worker.settings.pacs import Destination, Listening, Remote, Source
+from worker.settings.report import Report
 from worker.settings.web import Web
 
 PREFIX = "CINEBEAT_"
@@ -70,6 +70,7 @@ class Settings(BaseSettings):
     report: Report = Report()
     retention: Retention = Retention()
     destinations: tuple[Destination, ...] = ()
+    sources: tuple[Source, ...] = ()
 
     @classmethod
     def settings_customise_sources(
@@ -92,12 +93,12 @@ class Settings(BaseSettings):
     def _known_broker(cls, url: SecretStr | None) -> SecretStr | None:
         return _with_scheme(url, "redis://", "rediss://")
 
-    @field_validator("destinations")
+    @field_validator("destinations", "sources")
     @classmethod
-    def _distinct(cls, destinations: tuple[Destination, ...]) -> tuple[Destination, ...]:
-        if len({destination.ae_title for destination in destinations}) < len(destinations):
-            raise ValueError("each needs its own ae_title, which names it in the outbox")
-        return destinations
+    def _distinct(cls, remotes: tuple[Remote, ...]) -> tuple[Remote, ...]:
+        if len({remote.ae_title for remote in remotes}) < len(remotes):
+            raise ValueError("each needs its own ae_title, which names it")
+        return remotes
 
     @property
     def database(self) -> str:
@@ -106,8 +107,8 @@ class Settings(BaseSettings):
         return f"sqlite:///{quote(str(self.data_dir / 'cinebeat.db'))}"
 
     @property
-    def routes(self) -> dict[str, frozenset[Kind]]:
-        return {destination.ae_title: destination.objects for destination in self.destinations}
+    def routes(self) -> dict[str, frozenset[str]]:
+        return {destination.ae_title: destination.kinds for destination in self.destinations}
 
 
 def _with_scheme(url: SecretStr | None, *schemes: str) -> SecretStr | None:

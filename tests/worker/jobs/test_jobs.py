@@ -7,7 +7,7 @@ import pytest
 from pydicom import uid
 
 from db.database import Conflict
-from db.queue import outbox
+from db.queue import undelivered
 from dicom_io.network.status import Status
 from pipeline.measurements import MEASUREMENTS
 from tests.support import forms, reports
@@ -176,9 +176,7 @@ def test_every_kind_of_bad_destination_gets_its_results_in_the_end_and_holds_up_
                 len(p.received) for p in (good, picky, unwell["WARNS"], unwell["ABORTS_ON_SEG"])
             ] == [2, 2, 6, 4]
             with bench.read() as session:
-                stuck = {
-                    name: (count, error) for _, name, count, _, _, error in outbox.stuck(session)
-                }
+                stuck = {row[1]: (row[3], row[-1]) for row in undelivered.by_result(session)}
             assert {name: count for name, (count, _) in stuck.items()} == {
                 "DOWN": 6, "FULL": 6, "ABORTS": 6, "SLOW": 1, "PICKY": 4, "ABORTS_ON_SEG": 2,
             }  # fmt: skip
