@@ -1,12 +1,13 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t cinebeat .
 # torch's default Linux build brings its own CUDA libraries, so this image also serves GPUs.
-FROM python:3.11-slim-bookworm AS build
+# pyjpegls has no wheel for this Python, and the full image has a C++ compiler.
+FROM python:3.14-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/cinebeat \
     && /opt/cinebeat/bin/pip install --no-cache-dir --constraint constraints.txt .
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 RUN useradd --system --uid 10001 --create-home cinebeat \
     && install -d -o cinebeat -m 700 /var/lib/cinebeat
 COPY --from=build /opt/cinebeat /opt/cinebeat

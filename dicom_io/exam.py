@@ -33,7 +33,7 @@ class Reading:
     timings_s: Mapping[str, float] = field(default_factory=dict)
     subject_as_read: Subject = field(default_factory=Subject)
     passed_over: tuple[Flag, ...] = ()
-    choices: "Choices | None" = None
+    choices: Choices | None = None
     """Set if the study has more than one stack to try."""
 
 

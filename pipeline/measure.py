@@ -51,7 +51,7 @@ class _Part:
     wall_paths: dict[int, NDArray[np.float32]] = field(default_factory=dict)
     flags: tuple[Flag, ...] = ()
 
-    def __or__(self, other: "_Part") -> "_Part":
+    def __or__(self, other: _Part) -> _Part:
         return _Part(
             values=self.values | other.values,
             intervals=self.intervals | other.intervals,

@@ -115,7 +115,7 @@ def _walk_chain(session: Session, logged: _Logged, saved_head: str | None) -> It
             yield f"event {event.id}: altered"
         try:
             logged.note(event)
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             yield f"event {event.id}: its details are not those of a {event.kind} event"
         length, previous = event.id, event.hash
         saved_seen = saved_seen or saved_head == f"{length}:{previous}"
@@ -161,7 +161,7 @@ def _check_predictions(session: Session, logged: _Logged) -> Iterator[str]:
                 [row.low, row.high] == document.result.get("intervals", {}).get(row.key, [None] * 2)
                 for row in rows
             )
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             intact = False
         if not intact:
             yield f"{place}: altered since event {event.id}"

@@ -33,13 +33,13 @@ class _Images:
     whole: bool
     """They make a stack. A few stray ones take no result from its patient."""
 
-    def same_as(self, other: "_Images") -> bool:
+    def same_as(self, other: _Images) -> bool:
         """Anonymisers reuse UIDs, so the pixels decide wherever both were decoded."""
         if self.slices and other.slices:
             return bool(self.slices & other.slices)
         return bool(self.uids & other.uids)
 
-    def takes_from(self, other: "_Images") -> bool:
+    def takes_from(self, other: _Images) -> bool:
         return self.claim > other.claim and self.whole >= other.whole
 
 

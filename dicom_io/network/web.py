@@ -89,7 +89,7 @@ def _explained() -> Iterator[None]:
     """The libraries' own messages quote the URL, and with it a patient's id."""
     try:
         yield
-    except (Unreachable, Rejected, MemoryError):
+    except Unreachable, Rejected, MemoryError:
         raise
     except requests.HTTPError as error:
         status = error.response.status_code if error.response is not None else "error"
@@ -113,7 +113,7 @@ def _dataset(answer: Mapping[str, Any], keywords: Collection[str]) -> Dataset:
     for tag in (f"{Tag(keyword):08X}" for keyword in keywords):
         try:
             dataset.update(Dataset.from_json({tag: answer[tag]}))
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             continue
     return dataset
 
@@ -171,7 +171,7 @@ class WebConnection:
         """dicomweb-client drops it if the status is 409, or its media type has a parameter."""
         try:
             return Dataset.from_json(self._session.last.json())
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             return Dataset()
 
     def page(

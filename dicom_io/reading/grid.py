@@ -27,7 +27,7 @@ class Grid:
     shape: tuple[int, int]
 
     @classmethod
-    def of(cls, plane: Plane, position_mm: tuple[float, ...] | Floats) -> "Grid":
+    def of(cls, plane: Plane, position_mm: tuple[float, ...] | Floats) -> Grid:
         return cls(np.array(position_mm), plane.axes * np.c_[list(plane.spacing_mm)], plane.shape)
 
     @property
@@ -35,7 +35,7 @@ class Grid:
         row_mm, column_mm = np.linalg.norm(self.steps_mm, axis=1).round(9).tolist()
         return row_mm, column_mm
 
-    def turned(self, transposed: bool, flips: tuple[bool, ...]) -> "Grid":
+    def turned(self, transposed: bool, flips: tuple[bool, ...]) -> Grid:
         flipped = np.array(flips)
         origin = self.origin_mm + (flipped * (np.array(self.shape) - 1)) @ self.steps_mm
         steps = self.steps_mm * np.c_[1 - 2 * flipped]
@@ -43,7 +43,7 @@ class Grid:
             return Grid(origin, steps[::-1], self.shape[::-1])
         return Grid(origin, steps, self.shape)
 
-    def take(self, images: NDArray[Pixel], source: "Grid", *, smooth: bool) -> NDArray[Pixel]:
+    def take(self, images: NDArray[Pixel], source: Grid, *, smooth: bool) -> NDArray[Pixel]:
         """`[image, row, column]` of a parallel grid on this one, filled out with their minimum.
 
         Flips, quarter turns and shifts copy pixels exactly; a shift is rounded to whole pixels.

@@ -68,7 +68,7 @@ class Protocol:
     repetition_ms: float | None
     variant: str
 
-    def acquires_like(self, other: "Protocol") -> bool:
+    def acquires_like(self, other: Protocol) -> bool:
         """Scanners adjust the flip angle and the echo time from slice to slice."""
         return (
             (self.sequence, self.processing) == (other.sequence, other.processing)
@@ -79,7 +79,7 @@ class Protocol:
             and _near(self.thickness_mm, other.thickness_mm, 0.05)
         )
 
-    def repeats(self, other: "Protocol") -> bool:
+    def repeats(self, other: Protocol) -> bool:
         return (
             self.acquires_like(other)
             and (self.name, self.variant) == (other.name, other.variant)

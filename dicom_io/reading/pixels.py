@@ -86,7 +86,7 @@ def _decode_apart(
                 tried[index] = True
                 signal.alarm(DECODER_SECONDS)
                 good[index] = _decode_into(frames[index], images[index])
-        except (OSError, MemoryError):
+        except OSError, MemoryError:
             os._exit(os.EX_OSERR)
         finally:
             os._exit(0)

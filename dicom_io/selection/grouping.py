@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,13 +18,12 @@ ONE_MOMENT_MS = 60
 DYNAMIC = ("TemporalPositionIndex", "TemporalPositionIdentifier")
 ECHO = ("EffectiveEchoTime", "EchoTime")
 
-T = TypeVar("T")
 Frames = list[Frame]
 Take = tuple[Frames, Frames]
 """The frames of one beat, and the rest of their recording."""
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -84,12 +84,12 @@ class Loop:
         uids = {copies[-1].header.uid("FrameOfReferenceUID") for copies in self.phases}
         return uids.pop() or None if len(uids) == 1 else None
 
-    def first_phases(self, count: int) -> "Loop":
+    def first_phases(self, count: int) -> Loop:
         rest = (frame for copies in self.phases[count:] for frame in copies)
         phases, order = self.phases[:count], self.order[:count]
         return Loop(phases, order, self.timed, self.counted, (*self.surplus, *rest))
 
-    def _phases_due(self, fullest: "Loop") -> int:
+    def _phases_due(self, fullest: Loop) -> int:
         """By its own header or, where that is silent, to cover as much of a beat as `fullest`."""
         if self.surplus or self.gating.phases:
             return 0 if self.surplus else self.gating.phases
@@ -99,7 +99,7 @@ class Loop:
         due = round(len(self.phases) * slower * fullest.covered_ms / self.covered_ms)
         return min(due, len(fullest.phases))
 
-    def fault(self, name: str = "", fullest: "Loop | None" = None) -> Refusal | None:
+    def fault(self, name: str = "", fullest: Loop | None = None) -> Refusal | None:
         """Why this is not one whole beat. `fullest` is the stack's slice with the most phases."""
         count, due, steps = len(self.phases), self._phases_due(fullest or self), np.diff(self.order)
         beat_ms, covered_ms = self.beat_ms, self.covered_ms

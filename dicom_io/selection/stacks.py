@@ -43,7 +43,7 @@ class Stack:
     loops: tuple[Loop, ...]
     replaced: tuple[Loop, ...] = ()
     """Earlier takes that gave way to later ones."""
-    lenders: tuple["Stack", ...] = ()
+    lenders: tuple[Stack, ...] = ()
     """Other stacks, whose slices fill or extend this one."""
     superseded: bool = False
 
@@ -97,19 +97,19 @@ class Stack:
         paces = [loop.pace_ms for loop in self.loops if loop.pace_ms]
         return float(np.median(paces)) if paces else None
 
-    def faster_than(self, other: "Stack", ratio: float = SIMILAR_BEAT) -> bool:
+    def faster_than(self, other: Stack, ratio: float = SIMILAR_BEAT) -> bool:
         return bool(self.pace_ms and other.pace_ms and self.pace_ms < ratio * other.pace_ms)
 
-    def beats_like(self, other: "Stack", ratio: float = SIMILAR_BEAT) -> bool:
+    def beats_like(self, other: Stack, ratio: float = SIMILAR_BEAT) -> bool:
         return not (self.faster_than(other, ratio) or other.faster_than(self, ratio))
 
-    def same_view(self, other: "Stack") -> bool:
+    def same_view(self, other: Stack) -> bool:
         return degrees_between(self.normal, other.normal) <= SAME_VIEW_DEGREES
 
     def distance_mm(self, loop: Loop) -> float:
         return float(np.abs(self.depth_mm(loop) - self.depths_mm).min())
 
-    def aligned(self, other: "Stack") -> bool:
+    def aligned(self, other: Stack) -> bool:
         """Parallel, with the patient unmoved. A frame of reference counts only if slices share
         it: anonymisers give a series its own."""
         spaces = [{loop.frame_of_reference for loop in part.loops} for part in (self, other)]
@@ -117,7 +117,7 @@ class Stack:
         moved = shared and None not in spaces[0] | spaces[1] and not spaces[0] & spaces[1]
         return not moved and degrees_between(self.normal, other.normal) <= PARALLEL_DEGREES
 
-    def fits(self, other: "Stack") -> bool:
+    def fits(self, other: Stack) -> bool:
         """Whether each of the other's slices is in the place of one of these, or clear of them."""
         clear_mm = CLEARANCE * self.spacing_mm
         overlaps = (SAME_SLICE_MM < self.distance_mm(loop) <= clear_mm for loop in other.loops)
@@ -127,7 +127,7 @@ class Stack:
         apart_mm = np.abs(self.depth_mm(loop) - self.depths_mm)
         return self.ordered[apart_mm.argmin()] if apart_mm.min() <= SAME_SLICE_MM else None
 
-    def with_slice(self, loop: Loop) -> "Stack":
+    def with_slice(self, loop: Loop) -> Stack:
         old = self.slice_at(loop)
         loops = [loop if own is old else own for own in self.loops] if old else [*self.loops, loop]
         return replace(self, loops=tuple(loops))

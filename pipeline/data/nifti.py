@@ -52,7 +52,7 @@ def subject_from_info(info: dict[str, str]) -> Subject:
     def number(key: str) -> float | None:
         try:
             value = float(info[key].replace(",", "."))
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             return None
         return value if math.isfinite(value) and value > 0 else None
 

@@ -65,7 +65,7 @@ class Cascade:
     """Whether it was fitted on the paper's truncated cones, and not on the reported volumes."""
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Cascade":
+    def from_json(cls, stored: dict[str, Any]) -> Cascade:
         classifiers = tuple(Classifier(**classifier) for classifier in stored["classifiers"])
         return cls(**{"cones": True, **stored, "classifiers": classifiers})
 

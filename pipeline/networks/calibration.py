@@ -74,5 +74,5 @@ class Calibration:
     """Whose contours it was fitted on. A report says "against the readers of", and then this."""
 
     @classmethod
-    def from_json(cls, text: bytes) -> "Calibration":
+    def from_json(cls, text: bytes) -> Calibration:
         return TypeAdapter(cls).validate_json(text)

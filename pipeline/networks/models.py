@@ -100,7 +100,7 @@ class Models:
     def _load(self, name: str, fold: int) -> Network:
         return Network(load_unet(self.folder, name, fold), self.device, self.dtype)
 
-    def only(self, fold: int) -> "Models":
+    def only(self, fold: int) -> Models:
         float32 = self.dtype is torch.float32
         return Models(self.folder, device=str(self.device), float32=float32, fold=fold)
 

@@ -38,7 +38,7 @@ class SegmenterOutput:
         """For the RV and the LV, log-odds that an expert would count the slice."""
         return self.maps[:, 6:8]
 
-    def mirrored(self) -> "SegmenterOutput":
+    def mirrored(self) -> SegmenterOutput:
         """Top to bottom, which also swaps the sides."""
         maps = self.maps.flip(2)
         maps[:, 5] *= -1

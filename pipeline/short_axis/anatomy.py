@@ -42,7 +42,7 @@ def is_base_first(labels: Labels, levels: NDArray[np.float32]) -> bool:
     """Whether the levels that the segmenter read rise along the stack."""
     weights = np.where(np.isnan(levels), 0, areas(labels, LV))
     index = np.arange(labels.shape[1])
-    centred = index - (weights * index).sum() / max(weights.sum(), 1)
+    centred = index - (weights * index).sum() / max(int(weights.sum()), 1)
     return bool((weights * centred * np.nan_to_num(levels)).sum() >= 0)
 
 

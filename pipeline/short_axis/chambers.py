@@ -116,7 +116,7 @@ class Chambers:
         if not (labels[phases["lv"][0]] == LV).any():
             raise Refusal(*NO_HEART)
         clockwise, sides = seen_from_apex(cine), self.readings.clockwise
-        log_odds = np.nansum(sides) / max(np.isfinite(sides).sum(), 1)
+        log_odds = np.nansum(sides) / max(int(np.isfinite(sides).sum()), 1)
         if clockwise is None and abs(log_odds) >= SURE_SIDE:
             clockwise = bool(log_odds > 0)
         return Heart(

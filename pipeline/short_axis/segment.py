@@ -82,7 +82,7 @@ def segment(
         inputs = with_neighbours(standardise(stacks), step)
         outputs = [each(inputs) for each in passes]
         each = [output.probabilities for output in outputs]
-        parts.append(torch.stack(list(map(_readings, outputs, each))).nanmean(0))
+        parts.append(torch.stack(list(map(_readings, outputs, each, strict=True))).nanmean(0))
         probabilities = sum(each[1:], each[0]) / len(each)
         heart = (probabilities[:, 0].amin(0) < 0.75).float()
         covered = interpolate_at(heart[None, None], pixels)[0, 0].nonzero()

@@ -61,7 +61,7 @@ class Slice:
         near = self.patient.labels[:, : self.index + 3]
         return torch.from_numpy(np.isin(near, codes).any((0, 1))).float()
 
-    def neighbour(self, offset: int) -> "Slice":
+    def neighbour(self, offset: int) -> Slice:
         last = self.patient.images.shape[1] - 1
         return replace(self, index=min(max(self.index + offset, 0), last))
 

@@ -47,7 +47,7 @@ def fit(
 ) -> None:
     """Train in place, from `checkpoint` if it exists. `run` identifies the data and settings."""
     device = next(network.parameters()).device
-    network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last).train()
     kernels = [p for p in network.parameters() if p.ndim == 4 and p is not network.head.weight]
     others = [p for p in network.parameters() if all(p is not kernel for kernel in kernels)]
     # Unlike float16, bfloat16 needs no scaling of the loss.

@@ -1,7 +1,5 @@
 """What the pipeline gives: a result, and the images that it rests on."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

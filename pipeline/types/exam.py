@@ -1,7 +1,5 @@
 """What goes in: the cines of one examination, and what is known of the patient."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from statistics import median

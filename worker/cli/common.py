@@ -18,13 +18,13 @@ Config = Annotated[
 REFUSED = 3
 
 
-def settings_from(config: Path | None) -> "Settings":
+def settings_from(config: Path | None) -> Settings:
     from worker.settings import load_settings
 
     return load_settings(config)
 
 
-def site_from(config: Path | None) -> "Site":
+def site_from(config: Path | None) -> Site:
     from worker.site import open_site
 
     return open_site(settings_from(config))

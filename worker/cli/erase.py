@@ -23,7 +23,7 @@ COLUMNS = {
 }
 
 
-def _show(listed: list["Candidate"]) -> None:
+def _show(listed: list[Candidate]) -> None:
     rows = [
         [
             c.study_id,
@@ -35,7 +35,7 @@ def _show(listed: list["Candidate"]) -> None:
     print_table(["Study", *COLUMNS.values(), "Note"], rows)
 
 
-def _doubt(listed: list["Candidate"], issuer: str | None) -> str | None:
+def _doubt(listed: list[Candidate], issuer: str | None) -> str | None:
     """Why the list may hold someone other than the patient who is meant."""
     from db.results.erasure import are_one_person
 
@@ -48,8 +48,8 @@ def _doubt(listed: list["Candidate"], issuer: str | None) -> str | None:
 
 
 def _choose(
-    listed: list["Candidate"], issuer: str | None, numbers: list[int] | None, yes: bool
-) -> list["Candidate"]:
+    listed: list[Candidate], issuer: str | None, numbers: list[int] | None, yes: bool
+) -> list[Candidate]:
     """Each chosen study takes its misfiled copies with it."""
     if not numbers:
         if (problem := _doubt(listed, issuer)) is None:
@@ -63,7 +63,7 @@ def _choose(
     return [c for c in listed if c.study_id in numbers or c.copy_of in numbers]
 
 
-def _only_in_files(site: "Site", patient_id: str, issuer: str | None) -> list["Identity"]:
+def _only_in_files(site: Site, patient_id: str, issuer: str | None) -> list[Identity]:
     """A database that was restored knows nobody who came after its backup."""
     from db.results.erasure import are_one_person
     from worker.upkeep.erasure import unowned_files

@@ -21,7 +21,7 @@ Refused = Annotated[bool, typer.Option("--refused", help="Only those that were g
 
 def _chosen(
     results: list[int] | None, to: str | None, kinds: list[str] | None, refused: bool = False
-) -> "Selection":
+) -> Selection:
     from db.queue.undelivered import Selection
     from db.states import DeliveryState
 
@@ -29,7 +29,7 @@ def _chosen(
     return Selection(destination=to, kinds=kinds or (), state=state, predictions=results or ())
 
 
-def _report(changed: "Changed", done: str, why_left: str) -> None:
+def _report(changed: Changed, done: str, why_left: str) -> None:
     if not (changed.objects or changed.left):
         raise Failure("No unsent object matches. See `cinebeat outbox`.")
     console.print(f"{changed.objects} object(s) {done}.")

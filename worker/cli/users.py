@@ -101,7 +101,7 @@ def disable(name: str, config: Config = None) -> None:
     console.print(f"Disabled {name}, who is now logged out.")
 
 
-def _in_directory(config: Config, name: str) -> "Person":
+def _in_directory(config: Config, name: str) -> Person:
     from worker.settings import ConfigError
     from worker.web.directory import DirectoryAway, look_up
 

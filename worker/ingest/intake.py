@@ -43,7 +43,7 @@ class Intake:
                 log.error("refused an instance: the disk has less than listener.min_free_mb left")
                 return Status.OUT_OF_RESOURCES
             return self._keep(data, sender, request)
-        except (OSError, MemoryError, SQLAlchemyError):
+        except OSError, MemoryError, SQLAlchemyError:
             log.exception("could not keep an instance")
             return Status.OUT_OF_RESOURCES
 

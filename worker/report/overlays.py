@@ -26,7 +26,7 @@ def heart_box(cine: Cine, analysis: Analysis) -> tuple[slice, slice]:
 
 def as_bytes(images: NDArray[np.float32], *, percentile: float = 99.7) -> NDArray[np.uint8]:
     low, high = np.percentile(images[..., ::3, ::3], [0, percentile]).astype(np.float32)
-    scaled = (images - low) * (255 / max(high - low, 1e-12))
+    scaled = (images - low) * (255 / max(float(high - low), 1e-12))
     return np.asarray(scaled.clip(0, 255, out=scaled), np.uint8)
 
 

@@ -62,7 +62,7 @@ def work(settings: Settings, *, supervised: bool) -> None:
     app = make_app(settings)
 
     @cache
-    def runner() -> "Runner":
+    def runner() -> Runner:
         from worker.jobs.runner import Runner
 
         made = Runner(open_site(settings))

@@ -44,7 +44,7 @@ class Decision(Seen):
         return "".join(c if c.isprintable() or c in "\r\n" else " " for c in comment).strip()
 
     @model_validator(mode="after")
-    def _gives_a_reason(self) -> "Decision":
+    def _gives_a_reason(self) -> Decision:
         if not (self.accepted or self.comment):
             raise ValueError("Say in the comment why the result is rejected.")
         return self
