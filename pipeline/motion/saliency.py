@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from pipeline.geometry.view import View
 from pipeline.geometry.wall import Floats, Wall, segment_means
+from pipeline.motion.sums import sums_by
 from pipeline.motion.supervoxels import supervoxels
 from pipeline.types import MYOCARDIUM
 
@@ -107,7 +108,7 @@ def saliency_maps(frames: Tensor, targets: Sequence[int], variant: Variant | Non
         energies = change_energy(frames, targets, octave)
         for salient, target, energy in zip(maps, targets, energies, strict=True):
             regions = level_regions(frames[target], octave)
-            sums = torch.bincount(regions.flatten(), energy.flatten())
+            sums = sums_by(regions.flatten(), energy.flatten(), int(regions.max()) + 1)
             if variant.region_mean:
                 sums = sums / torch.bincount(regions.flatten()).clamp(min=1)
             salient += functional.interpolate(sums[regions][None], frames.shape[2:])[0]

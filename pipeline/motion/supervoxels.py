@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pipeline.motion.sums import sums_by
+
 SIDE = 7
 COMPACTNESS = 0.1
 """The intensity difference, as a share of the range, that counts as much as one cell's width."""
@@ -58,7 +60,7 @@ def supervoxels(volume: Tensor) -> Tensor:
     candidates, centres = _neighbours(counts, volume.device), sample.mean(2)
     for _ in range(ITERATIONS):
         owners = _nearest(sample, centres, candidates).flatten()
-        sums = weighted.new_zeros(5, len(centres)).index_add_(1, owners, weighted).T
+        sums = sums_by(owners, weighted, len(centres)).T
         centres = torch.where(sums[:, 4:] > 0, sums[:, :4] / sums[:, 4:], centres)
     owners = _nearest(voxels, centres, candidates).view(*counts, *cell)
     return owners.permute(0, 3, 1, 4, 2, 5).reshape(padded)[: shape[0], : shape[1], : shape[2]]

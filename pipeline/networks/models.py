@@ -29,6 +29,15 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+def is_lost(device: torch.device) -> bool:
+    """After most faults CUDA fails every later call, and only a new process can use it."""
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError:
+        return True
+    return False
+
+
 def fast_precision(device: torch.device) -> torch.dtype:
     """Half precision only where the hardware has it: emulated, it is slower than float32."""
     if device.type == "cuda":
@@ -60,12 +69,18 @@ class Network:
         self.dtype = dtype
         self.batch_pixels = CUDA_BATCH_PIXELS if device.type == "cuda" else CPU_BATCH_PIXELS
 
+    def _run(self, images: Tensor) -> Tensor:
+        """By default cuDNN rounds float32 to ten bits, and may add in any order."""
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            output: Tensor = self.unet(images.to(self.dtype))
+        return output
+
     def __call__(self, images: Tensor) -> Tensor:
         """Run in batches, halving them for good if the device runs out of memory."""
         while True:
             batch = max(1, self.batch_pixels // images[0, 0].numel())
             try:
-                return torch.cat([self.unet(part.to(self.dtype)) for part in images.split(batch)])
+                return torch.cat([self._run(part) for part in images.split(batch)])
             except torch.OutOfMemoryError:
                 if min(batch, len(images)) == 1:
                     raise

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import time
 from datetime import timedelta
 from functools import lru_cache
@@ -12,7 +13,7 @@ from db.queue import jobs
 from db.states import PREDICTING
 from db.tables import Job
 from pipeline.networks.model_folder import ModelFolder
-from pipeline.networks.models import Models
+from pipeline.networks.models import Models, choose_device, is_lost
 from worker.compute import load_models
 from worker.jobs.predict import predict
 from worker.jobs.reissue import reissue
@@ -33,6 +34,7 @@ def _is_transient(error: Exception) -> bool:
 class Runner:
     def __init__(self, site: Site) -> None:
         self.site, self.models = site, load_models(site.settings)
+        self._device = choose_device(site.settings.worker.device)
         self._duration = timedelta(seconds=site.settings.worker.lease_seconds)
         self._earlier_models = lru_cache(maxsize=1)(self._load_kept)
         site.store.keep_model(self.models.folder)
@@ -75,8 +77,15 @@ class Runner:
                     reissue(self.site, lease, folder)
         except Exception as error:
             log.exception("the attempt failed", extra=place)
-            with database.write() as session:
-                jobs.release(session, lease, safe_text(error), transient=_is_transient(error))
+            lost = is_lost(self._device)
+            try:
+                with database.write() as session:
+                    transient = lost or _is_transient(error)
+                    jobs.release(session, lease, safe_text(error), transient=transient)
+            finally:
+                if lost:
+                    log.critical("the device is lost, so this process ends and is replaced")
+                    os._exit(os.EX_TEMPFAIL)
         else:
             log.info(
                 "finished", extra={**place, "seconds": round(time.perf_counter() - started, 2)}

@@ -2,8 +2,10 @@
 
 import errno
 import re
+import sys
 
 import pytest
+import torch
 from pydicom import uid
 
 from db.queue import jobs
@@ -99,3 +101,15 @@ def test_work_that_was_stamped_ahead_of_the_clock_is_seen_and_done(any_bench, ti
     bench.sql(f"UPDATE deliveries SET not_before = {FAR}, leased_until = {FAR}")
     bench.dispatcher.patrol()
     assert bench.sql(f"SELECT id FROM deliveries WHERE {FAR} IN (not_before, leased_until)") == []
+
+
+def test_a_lost_device_ends_the_process_and_leaves_the_job_to_the_next(bench, tiny, monkeypatch):
+    lost = torch.AcceleratorError("CUDA error: unspecified launch failure")
+    with monkeypatch.context() as patch:
+        patch.setattr("worker.steps.analyse_exam", raising(lost))
+        patch.setattr("torch.ones", raising(lost))
+        patch.setattr("os._exit", sys.exit)
+        with pytest.raises(SystemExit):
+            bench.process(tiny.files())
+    assert bench.statuses() == ["queued"]
+    assert bench.process([])["status"] == "analysed"
