@@ -1,10 +1,10 @@
 """Each ventricle's volumes and EF, with their intervals and the base that they rest on."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
+from pipeline.geometry.base import PARTS
 from pipeline.geometry.heart import Heart
 from pipeline.geometry.valve import SIDES
 from pipeline.geometry.volumes import (
@@ -17,10 +17,7 @@ from pipeline.measurements import MEASUREMENTS
 from pipeline.networks.calibration import Calibration
 from pipeline.quality.checks import curve_jump
 from pipeline.quality.intervals import intervals, key_slice
-from pipeline.types import LV, MYOCARDIUM, RV, Analysed, Interval, Subject, VentricleBase
-
-PARTS = {LV: "cavity", RV: "cavity", MYOCARDIUM: "myocardium"}
-"""The keys of `VentricleBase.cut_ml`."""
+from pipeline.types import MYOCARDIUM, Analysed, Interval, Subject, VentricleBase
 
 
 def volumes(heart: Heart, side: str) -> dict[str, float]:
@@ -74,15 +71,15 @@ def base_of(
 ) -> VentricleBase:
     ed_phase, es_phase = heart.extremes(side)
     cuts = {PARTS[c]: tuple(heart.cut_ml[c].tolist()) for c in SIDES[side] if c in heart.cut_ml}
-    base, ef = (
-        VentricleBase(ed_phase=ed_phase, es_phase=es_phase, cut_ml=cuts),
-        f"{side}_ef_percent",
+    ef, doubtful = f"{side}_ef_percent", None
+    if corrects and side in corrects.bases and _stands(ef, values, corrects):
+        doubtful = corrects.bases[side].key_slice
+    elif side in heart.valves and ef in values:
+        doubtful = key_slice(heart, side)
+    return VentricleBase(
+        ed_phase=ed_phase,
+        es_phase=es_phase,
+        plane_mm=tuple(np.round(heart.planes_mm.get(side, ()), 1).tolist()),
+        cut_ml=cuts,
+        key_slice=doubtful,
     )
-    if corrects and (earlier := corrects.bases.get(side)):
-        kept = earlier.key_slice if _stands(ef, values, corrects) else None
-        return replace(base, plane_mm=earlier.plane_mm, key_slice=kept)
-    if side not in heart.valves:
-        return base
-    plane_mm = heart.valves[side].positions_mm - heart.cine.slice_positions_mm[0]
-    doubtful = key_slice(heart, side) if ef in values else None
-    return replace(base, plane_mm=tuple(plane_mm.round(1).tolist()), key_slice=doubtful)

@@ -71,10 +71,11 @@ def measure(
     ranges: Iterable[ReferenceRange],
     watch: Stopwatch,
     corrects: Analysed | None = None,
+    scrutiny: checks.Scrutiny = checks.FULL,
 ) -> Analysis:
     subject, order = exam.subject, slice(None, None, 1 if heart.base_first else -1)
     with watch.stage("quality"):
-        trusted, faults = checks.trusted_labels(heart)
+        trusted, faults = checks.trusted_labels(heart, scrutiny)
     found, saliency = _Part(flags=(*exam.flags, *faults)), None
     with watch.stage("features"):
         sides = [side for side, codes in SIDES.items() if codes[-1] in trusted]
@@ -126,6 +127,7 @@ def measure(
     return Analysis(
         result=interpreted(result, ranges, subject),
         labels=heart.labels[:, order],
+        above_valves=None if heart.above_valves is None else heart.above_valves[:, order],
         wall_paths=found.wall_paths,
         withheld_segments={k: row for k, row in found.segments.items() if k not in segments},
         saliency=None if saliency is None else saliency[:, order],

@@ -145,7 +145,7 @@ def _write_files(
     edition, folder = target.edition, target.folder
     if target.overlays:
         with watch.stage("overlays"):
-            write_overlays(exam.short_axis, analysis, folder)
+            write_overlays(exam, analysis, folder)
     if isinstance(exam, DicomExam):
         images = objects.write_images(exam, analysis, models, report, edition, folder, watch)
         reports = objects.write_reports(exam, analysis, images, report, edition, folder, watch)

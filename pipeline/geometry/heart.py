@@ -66,11 +66,15 @@ class Heart:
     """Whether the first phase follows the last."""
     cut_ml: Mapping[int, Floats] = field(default_factory=dict)
     """By label and phase: what a valve plane adds to the labelled voxels, or takes from them."""
+    above_valves: NDArray[np.uint8] | None = None
+    """Like `labels`: the outlines that the valve planes leave out."""
+    planes_mm: Mapping[str, Floats] = field(default_factory=dict)
+    """By ventricle and phase: the valve plane, from the middle of the first slice."""
     valves: Mapping[str, Valve] = field(default_factory=dict)
     """By ventricle. Labels that a person drew have none, and no `readings`."""
     readings: SliceReadings | None = None
     corrected: bool = False
-    """A person has settled ED and ES, so the other phases no longer vouch for them."""
+    """A person has changed the contours, a plane, or ED or ES."""
 
     @cached_property
     def areas_mm2(self) -> dict[int, Floats]:

@@ -1,5 +1,8 @@
 """Decides what can be measured. Severe disease is not a failure, so every limit is generous."""
 
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +19,7 @@ from pipeline.types import (
     MYOCARDIUM,
     RV,
     SLICE_SPACING_RANGE_MM,
+    Analysed,
     Cine,
     Flag,
     Refusal,
@@ -38,6 +42,38 @@ REFILLED, EMPTYING = 0.05, 0.75
 WIDE_SPACING_MM = 12.0
 
 LOOK = "Check the images for artefacts, and measure by hand."
+OVERRULED = "fault_overruled"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scrutiny:
+    """How the checks on the whole cycle apply to a correction.
+
+    An edit of one phase makes a curve jump, so a check that has passed is not run again. One that
+    has failed stands until the contours pass it, or a reviewer overrules it by its code.
+    """
+
+    passed: Collection[str] = ()
+    overruled: Collection[str] = ()
+    machine_phases: tuple[int, int] | None = None
+    """A fault is looked for at these too, since choosing other phases mends nothing."""
+
+    @classmethod
+    def after(
+        cls, base: Analysed, overruled: Collection[str], machine_phases: tuple[int, int]
+    ) -> Scrutiny:
+        passed = {"volume_curve_jumps", "slice_out_of_step"} - {flag.code for flag in base.flags}
+        if RV in base.cine.trusted_labels:
+            passed.add("rv_implausible")
+        return cls(passed=passed - {*overruled}, overruled=overruled, machine_phases=machine_phases)
+
+    def flag(self, code: str, cause: str, effect: str) -> Flag:
+        if code in self.overruled:
+            return Flag(OVERRULED, f"A reviewer overruled this check ({code}): {cause}")
+        return Flag(code, f"{cause} {effect} {LOOK}")
+
+
+FULL = Scrutiny()
 
 
 def check_cine(cine: Cine) -> None:
@@ -199,8 +235,23 @@ def _slice_out_of_phase(heart: Heart) -> bool:
     return bool((past_late_slice & (strong < MAX_LAG_DEGREES / 2)).any())
 
 
-def lv_faults(heart: Heart) -> list[Flag]:
-    """Reasons not to trust the LV's contours. Any one of them withholds every value."""
+def _cycle_faults(heart: Heart) -> list[tuple[str, str]]:
+    faults = []
+    if jump := curve_jump(heart, LV):
+        cause = f"The LV's volume jumps by {jump:.0%} between two phases"
+        faults.append(
+            ("volume_curve_jumps", f"{cause}: the cine may lack some, or be out of order.")
+        )
+    if _lacks_an_extreme(heart):
+        cause = "The cine covers only part of the beat, and may lack end-diastole or end-systole."
+        faults.append(("volume_curve_jumps", cause))
+    if len(heart.ed_wall.slices) > 1 and (_slice_out_of_step(heart) or _slice_out_of_phase(heart)):
+        faults.append(("slice_out_of_step", "One slice does not beat with the others."))
+    return faults
+
+
+def lv_faults(heart: Heart, scrutiny: Scrutiny = FULL) -> list[Flag]:
+    """Reasons not to trust the LV's contours. Any that is not overruled withholds every value."""
     cavity, muscle = heart.volume_ml(LV), heart.volume_ml(MYOCARDIUM)
     edv, esv = cavity[heart.ed_phase], cavity[heart.es_phase]
     ed_g, es_g = MYOCARDIUM_G_PER_ML * muscle[[heart.ed_phase, heart.es_phase]]
@@ -218,41 +269,37 @@ def lv_faults(heart: Heart) -> list[Flag]:
     if not 0.65 * ed_g <= es_g <= 1.55 * ed_g:
         change = abs(es_g / max(ed_g, 1) - 1)
         faults.append(("mass_not_conserved", f"The LV's mass changes by {change:.0%} in systole."))
-    if not heart.corrected and (jump := curve_jump(heart, LV)):
-        faults.append(
-            (
-                "volume_curve_jumps",
-                f"The LV's volume jumps by {jump:.0%} between two phases: the cine may lack some, "
-                "or be out of order.",
-            )
-        )
-    if not heart.corrected and _lacks_an_extreme(heart):
-        cause = "The cine covers only part of the beat, and may lack end-diastole or end-systole."
-        faults.append(("volume_curve_jumps", cause))
-    if not heart.corrected and (_slice_out_of_step(heart) or _slice_out_of_phase(heart)):
-        faults.append(("slice_out_of_step", "One slice does not beat with the others."))
-    return [Flag(code, f"{cause} No values are given. {LOOK}") for code, cause in faults]
+    of_cycle = _cycle_faults(heart)
+    if scrutiny.machine_phases and scrutiny.machine_phases != heart.extremes("lv"):
+        ed, es = scrutiny.machine_phases
+        of_cycle += _cycle_faults(replace(heart, ed_phase=ed, es_phase=es))
+    faults += [fault for fault in dict.fromkeys(of_cycle) if fault[0] not in scrutiny.passed]
+    return [scrutiny.flag(code, cause, "No values are given.") for code, cause in faults]
 
 
-def rv_faults(heart: Heart) -> list[Flag]:
+def rv_faults(heart: Heart, scrutiny: Scrutiny = FULL) -> list[Flag]:
     edv, esv = heart.volume_ml(RV)[list(heart.rv_phases)]
-    if not (12 <= edv <= 800 and 0.08 * edv <= esv < edv):
+    if not 0 < esv < edv:
+        cause, scrutiny = "The RV is missing, or does not empty.", FULL
+    elif not (12 <= edv <= 800 and esv >= 0.08 * edv):
         cause = "The RV's volumes are not a human heart's."
-    elif not heart.corrected and (jump := curve_jump(heart, RV)):
+    elif "rv_implausible" not in scrutiny.passed and (jump := curve_jump(heart, RV)):
         cause = f"The RV's volume jumps by {jump:.0%} between two phases."
     elif _touches_border(heart.labels[heart.rv_phases[0]] == RV):
         cause = "The RV reaches the edge of the images."
     else:
         return []
-    return [Flag("rv_implausible", f"{cause} No RV values and no pattern are given. {LOOK}")]
+    return [scrutiny.flag("rv_implausible", cause, "No RV values and no pattern are given.")]
 
 
-def trusted_labels(heart: Heart) -> tuple[tuple[int, ...], list[Flag]]:
-    """The structures that may be measured, and the reasons against the others."""
-    if faults := lv_faults(heart):
-        return (), faults
-    faults = rv_faults(heart)
-    return (MYOCARDIUM, LV) if faults else (RV, MYOCARDIUM, LV), faults
+def trusted_labels(heart: Heart, scrutiny: Scrutiny = FULL) -> tuple[tuple[int, ...], list[Flag]]:
+    """The structures that may be measured, and the faults that were found."""
+    of_lv = lv_faults(heart, scrutiny)
+    if any(flag.code != OVERRULED for flag in of_lv):
+        return (), of_lv
+    of_rv = rv_faults(heart, scrutiny)
+    withheld = any(flag.code != OVERRULED for flag in of_rv)
+    return (MYOCARDIUM, LV) if withheld else (RV, MYOCARDIUM, LV), of_lv + of_rv
 
 
 def _touches_border(mask: np.ndarray) -> bool:

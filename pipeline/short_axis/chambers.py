@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
+from pipeline.geometry.base import CUT_DECIMALS, of_side
 from pipeline.geometry.heart import Heart, SliceReadings
 from pipeline.geometry.labels import Labels, areas_mm2, frame_labels
 from pipeline.geometry.valve import SIDES, Valve
@@ -16,14 +17,12 @@ from pipeline.networks.calibration import Calibration
 from pipeline.short_axis.locate import NO_HEART
 from pipeline.short_axis.phases import ed_and_es, is_closed, rv_ed_and_es
 from pipeline.short_axis.valves import emptied_share, fit_valve, middle_of, slice_signs
-from pipeline.types import LV, MYOCARDIUM, RV, Cine, Refusal
+from pipeline.types import LV, RV, Cine, Refusal
 
 SURE_SIDE = 2.0
 """Log-odds from which the segmenter's reading of anterior and inferior is used."""
 CLEAR_TO_UNCLEAR_DOUBT = (0.075, 0.125)
 """A ring of muscle is outlined with less doubt than the first; an atrium with about the second."""
-CUT_DECIMALS = 2
-"""The cuts are stored with the result, and a correction must arrive at the same volumes."""
 
 Phases = Mapping[str, tuple[int, int]]
 """ED and ES, by ventricle."""
@@ -107,7 +106,7 @@ class Chambers:
                 inside, valve.first_slices(valve.positions_mm[phases]), strict=True
             ):
                 above = stack[:first]
-                above[above == RV if side == "rv" else above >= MYOCARDIUM] = 0
+                above[of_side(above, side)] = 0
         return labels
 
     def heart(self, phases: Phases, calibration: Calibration, framing: Framing) -> Heart:
@@ -133,9 +132,17 @@ class Chambers:
             cut_ml={
                 code: self._cut_ml(valves[side], code) for side in SIDES for code in SIDES[side]
             },
+            above_valves=self._above_valves(labels),
+            planes_mm={s: v.positions_mm - cine.slice_positions_mm[0] for s, v in valves.items()},
             valves=valves,
             readings=self.readings,
         )
+
+    def _above_valves(self, ventricles: Labels) -> Labels:
+        above = np.zeros(ventricles.shape, np.uint8)
+        box, _ = source_box(self.view, self.cine.spacing_mm, above.shape[2:])
+        above[:, :, *box] = self.labels - ventricles[:, :, *box]
+        return above
 
     def _cut_ml(self, valve: Valve, code: int) -> Floats:
         kept = np.arange(self.labels.shape[1]) >= valve.first_slices(valve.positions_mm)[:, None]

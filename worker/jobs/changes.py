@@ -2,16 +2,21 @@
 
 import base64
 import zlib
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from pipeline.types import LV, MAX_SLICES, Subject
+from pipeline.types import LV, MAX_SLICES, Analysed, Result, Subject
 from worker.report.overlays import Overlays
 
 Index = Annotated[int, Field(ge=0, strict=True)]
+Overrulable = Literal["slice_out_of_step", "volume_curve_jumps", "rv_implausible"]
+OVERRULABLE = get_args(Overrulable)
+"""Faults that a true heart can show. The others leave nothing to measure until they are mended."""
+USUAL_BMI = 22
 
 
 class Strict(BaseModel):
@@ -35,42 +40,89 @@ class EditedImage(Strict):
         return np.frombuffer(data, np.uint8).reshape(shape)
 
 
+class Plane(Strict):
+    side: Literal["lv", "rv"]
+    moment: Literal["ed", "es"]
+    slices_above: Annotated[float, Field(ge=0)]
+    """From the basal end of the stack: 2 leaves out two slices, and 1.5 halves the second."""
+
+
 class Changes(Strict):
     series: Annotated[tuple[Index, ...], Field(min_length=1)] | None = None
     """Places in the result's list of series. Choosing others starts again from the images."""
+    restore: Annotated[Index, Field(lt=2**31)] | None = None
+    """An earlier revision, whose contours, phases and body size come back."""
     ed_phase: Index | None = None
     es_phase: Index | None = None
+    rv_ed_phase: Index | None = None
+    rv_es_phase: Index | None = None
+    planes: Annotated[tuple[Plane, ...], Field(max_length=4)] = ()
     images: Annotated[tuple[EditedImage, ...], Field(max_length=32 * MAX_SLICES)] = ()
+    overrule: Annotated[tuple[Overrulable, ...], Field(max_length=len(OVERRULABLE))] = ()
     height_cm: Annotated[float, Field(ge=45, le=230)] | None = None
     weight_kg: Annotated[float, Field(ge=2, le=300)] | None = None
 
     @property
-    def touches_contours(self) -> bool:
-        return bool(self.images) or (self.ed_phase, self.es_phase) != (None, None)
+    def given(self) -> set[str]:
+        return {name for name in Changes.model_fields if getattr(self, name) not in (None, ())}
 
-    def check(self, series: int, overlays: Overlays | None, phases: tuple[int, int]) -> None:
-        """Raises `ValueError` with a message for the reviewer. `phases` are the old ED and ES."""
-        if self == Changes():
+    @property
+    def body(self) -> dict[str, float]:
+        return self.model_dump(include={"height_cm", "weight_kg"}, exclude_none=True)
+
+    def check(
+        self, result: Result, series: int, overlays: Overlays | None, subject: Subject
+    ) -> None:
+        """Raises `ValueError` with a message for the reviewer."""
+        if not self.given:
             raise ValueError("Nothing has been changed.")
-        body = Subject(height_cm=self.height_cm, weight_kg=self.weight_kg, age_years=0)
-        if self.height_cm and self.weight_kg and body.body_surface_m2 is None:
-            raise ValueError("Enter a plausible height in cm together with a weight in kg.")
-        if self.series is not None:
-            if self.touches_contours or max(self.series) >= series:
-                raise ValueError("Choose series from the list, and correct contours afterwards.")
+        if self.restore is not None:
+            if len(self.given) > 1:
+                raise ValueError("Restore a revision first, and correct it afterwards.")
             return
-        if overlays is None:
+        if self.body:
+            _check_body(replace(subject, **self.body))  # type: ignore[arg-type]
+        if self.series is not None:
+            if self.given - {"series", *self.body} or max(self.series) >= series:
+                raise ValueError("Choose series from the list, and correct contours afterwards.")
+        elif overlays is None or not isinstance(result, Analysed):
             raise ValueError("This result has no contours. Choose the series to measure.")
-        ed, es = self.phases(*phases)
-        if ed == es or max(ed, es) >= overlays.shape[0]:
+        else:
+            self._check_contours(result, overlays)
+
+    def _check_contours(self, result: Analysed, overlays: Overlays) -> None:
+        phases, slices = overlays.shape[:2]
+        pairs = [self.phases(*result.extremes("lv"))]
+        if self.given & {"rv_ed_phase", "rv_es_phase"}:
+            pairs.append(_or((self.rv_ed_phase, self.rv_es_phase), result.extremes("rv")))
+        if any(ed == es or max(ed, es) >= phases for ed, es in pairs):
             raise ValueError("ED and ES must be two different phases of the cine.")
+        if any(plane.slices_above >= slices for plane in self.planes):
+            raise ValueError("A valve plane must lie within the stack.")
+        if absent := set(self.overrule) - {flag.code for flag in result.flags}:
+            raise ValueError(f"This result has no fault {absent.pop()} to overrule.")
         for image in self.images:
-            if image.phase >= overlays.shape[0] or image.slice >= overlays.shape[1]:
+            if image.phase >= phases or image.slice >= slices:
                 raise ValueError("An edited image is not in the cine.")
             image.decoded(overlays.box_shape)
 
     def phases(self, ed: int, es: int) -> tuple[int, int]:
-        return (
-            ed if self.ed_phase is None else self.ed_phase,
-            es if self.es_phase is None else self.es_phase,
+        return _or((self.ed_phase, self.es_phase), (ed, es))
+
+
+def _or(given: tuple[int | None, int | None], old: tuple[int, int]) -> tuple[int, int]:
+    return old[0] if given[0] is None else given[0], old[1] if given[1] is None else given[1]
+
+
+def _check_body(subject: Subject) -> None:
+    """A height is judged by the patient's age even while the weight is unknown."""
+    if not (height_cm := subject.height_cm):
+        return
+    weight_kg = subject.weight_kg or USUAL_BMI * (height_cm / 100) ** 2
+    if replace(subject, weight_kg=weight_kg).body_surface_m2 is None:
+        weight = f" with {subject.weight_kg:g} kg" if subject.weight_kg else ""
+        age = "an adult" if subject.age_years is None else f"the age of {int(subject.age_years)}"
+        raise ValueError(
+            f"{height_cm:g} cm{weight} is not plausible for {age}. "
+            "Enter the height in cm and the weight in kg."
         )

@@ -1,6 +1,6 @@
 """Everything that determines a prediction, gathered from SQL. Jobs and replays both follow it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from pipeline.stopwatch import Stopwatch
 from pipeline.types import Exam, Result
 from worker import steps
 from worker.jobs.changes import Changes
+from worker.jobs.lineage import Lineage, lineage_of
 from worker.report import overlays
 from worker.report.result import from_json
 from worker.store import Store
@@ -24,8 +25,7 @@ from worker.store import Store
 class Recipe:
     inputs: list[str]
     only_series: list[str] | None = None
-    body: dict[str, float] | None = None
-    """Height and weight that a reviewer entered, in this correction or an earlier one."""
+    lineage: Lineage = field(default_factory=Lineage)
     changes: Changes | None = None
     base: Result | None = None
     """The result whose contours `changes` apply to."""
@@ -42,8 +42,8 @@ class Recipe:
             paths = [store.intact_path(sha256) for sha256 in self.inputs]
         reading = steps.read(paths, self.only_series)
         exam = reading.exam
-        if self.body and isinstance(exam, Exam):
-            subject = replace(exam.subject, **self.body)  # type: ignore[arg-type]
+        if self.lineage.body and isinstance(exam, Exam):
+            subject = replace(exam.subject, **self.lineage.body)  # type: ignore[arg-type]
             exam = replace(exam, subject=subject)
         reading = replace(reading, exam=exam, timings_s={**watch.seconds, **reading.timings_s})
         return steps.measured(reading, self.base) if self.base else reading
@@ -60,7 +60,20 @@ class Recipe:
             image = images[edit.phase, edit.slice] = np.zeros(stored.shape[2:], np.uint8)
             image[stored.box] = edit.decoded(stored.box_shape)
         ed, es = self.changes.phases(base.ed_phase, base.es_phase)
-        return Correction(base=base, ed_phase=ed, es_phase=es, images=images)
+        planes: dict[str, dict[int, float]] = {}
+        for plane in self.changes.planes:
+            planes.setdefault(plane.side, {})[int(plane.moment == "es")] = plane.slices_above
+        return Correction(
+            base=base,
+            ed_phase=ed,
+            es_phase=es,
+            rv_phases=(self.changes.rv_ed_phase, self.changes.rv_es_phase),
+            planes=planes,
+            images=images,
+            redrawn_before=self.lineage.redrawn,
+            overruled=self.lineage.overruled,
+            machine_phases=self.lineage.machine_phases,
+        )
 
 
 def overlays_hash(session: Session, prediction_id: int) -> str | None:
@@ -74,22 +87,19 @@ def recipe_of(session: Session, job: Job) -> Recipe:
     if not isinstance(request := request_of(job), Correct):
         return Recipe(inputs=own.inputs if own else studies.instance_hashes(session, job.study_id))
     changes = Changes.model_validate(request.changes)
-    base = session.get_one(Document, request.base)
+    base = session.get_one(Document, changes.restore or request.base)
     earlier = recipe_of(session, session.get_one(Job, base.prediction_id))
-    entered: dict[str, Any] = changes.model_dump(
-        include={"height_cm", "weight_kg"}, exclude_none=True
-    )
-    body = {**(earlier.body or {}), **entered}
+    lineage = lineage_of(session, job.id)
     if changes.series is not None:
         return Recipe(
             inputs=own.inputs if own else studies.instance_hashes(session, job.study_id),
             only_series=[base.series[index]["uid"] for index in changes.series],
-            body=body,
+            lineage=lineage,
         )
     return Recipe(
         inputs=base.inputs,
         only_series=earlier.only_series,
-        body=body,
+        lineage=lineage,
         changes=changes,
         base=from_json(base.result),
         base_series=base.series,

@@ -15,6 +15,7 @@ from db.results.history import read_history
 from db.results.standing import missing_values
 from db.tables import Prediction
 from dicom_io.reading.files import read_identity, read_start
+from worker.jobs.lineage import Lineage, lineage_of
 from worker.site import Site
 
 
@@ -31,6 +32,8 @@ class Standing:
     latest_review: int | None
     earlier_decision: queries.Row | None
     """The one in force, if it was made on another revision."""
+    in_force: queries.Row | None
+    lineage: Lineage
     overrules_rejection: bool
     chosen_label: str | None
     missing_values: list[str]
@@ -50,20 +53,15 @@ def _identity(site: Site, study: queries.Row, prediction: queries.Row) -> Mappin
     return {name: study[name] for name in IDENTITY}
 
 
-def _lost_corrections(predictions: Mapping[int, queries.Row], shown: queries.Row) -> list[int]:
-    built_on, ancestor = set(), shown
-    while ancestor["corrects"]:
-        built_on.add(ancestor["id"])
-        base = predictions[ancestor["corrects"]]
-        if set(base["inputs"]) != set(ancestor["inputs"]):  # other series were chosen
-            break
-        ancestor = base
+def _lost_corrections(
+    predictions: Mapping[int, queries.Row], shown: queries.Row, lineage: Lineage
+) -> list[int]:
     return [
         number
         for number, other in predictions.items()
         if other["corrects"]
         and not other["refusal_code"]
-        and number not in built_on
+        and number not in lineage.revisions
         and (number < shown["id"] or other["is_current"])
     ]
 
@@ -81,6 +79,7 @@ def standing_of(site: Site, listed: queries.Row, prediction: queries.Row) -> Sta
     elsewhere = in_force if in_force and in_force["prediction_id"] != prediction["id"] else None
     with site.database.read() as session:
         history = read_history(session, study["id"])
+        lineage = lineage_of(session, prediction["id"])
         chosen = reviews.chosen_label(session, history)
         moved = Prediction.study_id == prediction["moved_to"], Prediction.is_current
         moved_result = session.scalar(select(Prediction.id).where(*moved))
@@ -99,9 +98,11 @@ def standing_of(site: Site, listed: queries.Row, prediction: queries.Row) -> Sta
         exposed=history.exposed,
         latest_review=decisions[-1]["id"] if decisions else None,
         earlier_decision=elsewhere,
+        in_force=in_force,
+        lineage=lineage,
         overrules_rejection=bool(in_force and not in_force["accepted"]),
         chosen_label=chosen,
         missing_values=missing_values(history, revision),
-        lost_corrections=_lost_corrections(predictions, prediction),
+        lost_corrections=_lost_corrections(predictions, prediction, lineage),
         lost_flags=[flag for flag in before["result"]["flags"] if flag["code"] not in codes],
     )

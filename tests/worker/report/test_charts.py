@@ -11,7 +11,7 @@ from starlette.requests import Request
 
 from dicom_io.writing.edition import Edition
 from pipeline.measurements import AHA_SEGMENTS
-from worker.report.charts.bullseyes import bullseye
+from worker.report.charts.bullseyes import CENTRE, bullseye
 from worker.report.charts.curves import curve_charts, ticks
 from worker.report.colours import PANEL
 from worker.report.summary.canvas import Canvas
@@ -43,17 +43,21 @@ def test_the_volume_curve_is_lowest_at_the_es_mark(analysis):
 
 def test_the_anterior_wall_is_up_and_the_septum_is_left(analysis):
     chart = bullseye(analysis.result, "thickness_mm")
+    texts = {text.text: text for text in chart.texts}
     places = {
         segment.meaning.removeprefix("left ventricle ").removesuffix(" segment"): (
             np.sign(round(text.x - chart.width / 2)),
-            np.sign(round(text.y - chart.height / 2)),
+            np.sign(round(text.y - CENTRE[1])),
         )
-        for segment, text in zip(AHA_SEGMENTS, chart.texts, strict=True)
+        for segment, text in zip(AHA_SEGMENTS, chart.texts[:16], strict=True)
     }
     assert places["basal anterior"] == places["apical anterior"] == (0, -1)
     assert places["mid anteroseptal"] == (-1, -1)
     assert places["basal inferolateral"] == (1, 1)
     assert places["apical septal"] == (-1, 0)
+    assert texts["anterior"].y < texts["inferior"].y
+    assert texts["septal"].x < texts["lateral"].x
+    assert {"2", "20"} <= texts.keys()
 
 
 def test_the_page_and_the_image_show_each_segment_alike(analysis):
@@ -62,12 +66,12 @@ def test_the_page_and_the_image_show_each_segment_alike(analysis):
     chart = bullseye(result, "thickness_mm")
     canvas = Canvas(chart.width, chart.height)
     canvas.chart(0, 0, replace(chart, texts=()))
-    painted = [canvas.image.getpixel((round(text.x), round(text.y))) for text in chart.texts]
+    painted = [canvas.image.getpixel((round(text.x), round(text.y))) for text in chart.texts[:16]]
     svg = svgs_of_page(result)["Wall thickness (mm)"]
-    assert [polygon.get("fill") for polygon in svg.iter("polygon")] == [
+    assert [polygon.get("fill") for polygon in svg.iter("polygon")][:16] == [
         f"#{bytes(colour).hex()}" for colour in painted
     ]
-    assert [text.text for text in svg.iter("text")] == ["–", *(f"{n}.0" for n in range(3, 18))]
+    assert [text.text for text in svg.iter("text")][:16] == ["–", *(f"{n}.0" for n in range(3, 18))]
     assert (painted[0], len(set(painted))) == (PANEL, 16)
 
 
@@ -76,7 +80,7 @@ def test_a_result_without_segments_or_curves_is_still_drawn(cine, analysis, noth
     segments = dict.fromkeys(analysis.result.segments, nothing)
     result = replace(analysis.result, segments=segments, curves={})
     svgs = svgs_of_page(result).values()
-    assert [{text.text for text in svg.iter("text")} for svg in svgs] == [{"–"}] * 3
+    assert [[text.text for text in svg.iter("text")][:16] for svg in svgs] == [["–"] * 16] * 3
     edition = Edition(software="0", model="m")
     bare, whole = (
         summary(cine, replace(analysis, result=r), edition) for r in (result, analysis.result)

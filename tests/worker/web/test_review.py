@@ -102,7 +102,12 @@ def test_choosing_other_phases_and_another_series(bench, scan, clients):
         {"es_phase": 99},
         {"ed_phase": 3},
         {"height_cm": 1.8, "weight_kg": 80},
+        {"height_cm": 108},
         {"series": [7]},
+        {"restore": 99},
+        {"restore": 1, "es_phase": 2},
+        {"overrule": ["slice_out_of_step"]},
+        {"planes": [{"side": "lv", "moment": "ed", "slices_above": 10}]},
         {"images": [{"phase": 0, "slice": 0, "labels": "x"}]},
     ):
         assert (
@@ -119,12 +124,18 @@ def test_contours_that_failed_their_checks_can_be_corrected(bench, scan, clients
     client = clients(bench.site)["reviewer"]
     second_id, second = correct(bench, client, 1, height_cm=180, weight_kg=80)
     assert second["lv"]["ef_percent"] is None
+    later, same = second["cine"]["es_phase"] + 1, edited(bench, 0, 5, lambda labels: labels)
+    moved_id, moved = correct(bench, client, second_id, es_phase=later, images=[same])
+    assert moved["lv"]["ef_percent"] is None
+    assert "slice_out_of_step" in [flag["code"] for flag in moved["flags"]]
+    second_id, restored = correct(bench, client, moved_id, restore=second_id)
+    assert (restored["cine"], restored["body"]) == (second["cine"], second["body"])
     stored = Overlays(stored_file(bench.site, 1, NAME)[0]).get("labels_3")
     ed, es = (second["cine"][key] for key in ("ed_phase", "es_phase"))
     images = [edited(bench, phase, 3, lambda _, p=phase: stored[p - 4]) for phase in (ed, es)]
-    assert correct(bench, client, second_id, images=images)[1]["lv"]["ef_percent"] == pytest.approx(
-        58, abs=6
-    )
+    third_id, third = correct(bench, client, second_id, images=images)
+    assert third["lv"]["ef_percent"] == pytest.approx(58, abs=6)
+    assert correct(bench, client, third_id, height_cm=181)[1]["lv"]["ef_percent"] is not None
 
 
 def test_a_rejection_withdraws_the_result(bench, scan, pacs, clients):

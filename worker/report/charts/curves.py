@@ -27,10 +27,21 @@ class Panel(NamedTuple):
     note: str = ""
 
 
-def _by_sixth(title: str, key: str) -> Panel:
+WALLS = ("anteroseptal", "anterior", "anterolateral", "inferolateral", "inferior", "inferoseptal")
+"""The rows of the regional curves, which start at the middle of the septum."""
+UNSIDED_WALLS = ("septal A", "side A", "lateral A", "lateral B", "side B", "septal B")
+
+
+def _by_wall(title: str, key: str) -> Panel:
     colours = RED, AMBER, GREEN, CYAN, BLUE, VIOLET
-    traces = [Trace(key, str(row + 1), colour, row) for row, colour in enumerate(colours)]
-    return Panel(title, traces, "Sixths count from the RV toward anterior.")
+    return Panel(title, [Trace(key, WALLS[row], colour, row) for row, colour in enumerate(colours)])
+
+
+def _without_sides(panel: Panel) -> Panel:
+    if panel.traces[0].name not in WALLS:
+        return panel
+    traces = [trace._replace(name=UNSIDED_WALLS[trace.row]) for trace in panel.traces]
+    return Panel(panel.title, traces, "Which of A and B is anterior is not known.")
 
 
 PANELS = {
@@ -48,10 +59,10 @@ PANELS = {
             Trace("circumferential_strain_percent", "circumferential", BLUE),
         ],
     ),
-    "radius": _by_sixth("Mid radius (mm)", "segment_radius_mm"),
-    "thickness": _by_sixth("Mid thickness (mm)", "segment_thickness_mm"),
+    "radius": _by_wall("Mid radius (mm)", "segment_radius_mm"),
+    "thickness": _by_wall("Mid thickness (mm)", "segment_thickness_mm"),
 }
-LETTER_WIDTH = 10
+LEGEND_COLUMNS, LEGEND_ROW = 3, 20
 
 
 def ticks(low: float, high: float) -> list[float]:
@@ -65,7 +76,9 @@ def ticks(low: float, high: float) -> list[float]:
 def curve_charts(result: Analysed, *, width: int, height: int) -> dict[str, Chart]:
     """Those of `PANELS` that the result has a curve for."""
     charts = {}
-    for name, panel in PANELS.items():
+    sided = any(result.segments.get("thickness_mm") or ())
+    for name, named in PANELS.items():
+        panel = named if sided else _without_sides(named)
         curves = {
             trace: np.atleast_2d(result.curves[trace.key])[trace.row].tolist()
             for trace in panel.traces
@@ -79,7 +92,8 @@ def curve_charts(result: Analysed, *, width: int, height: int) -> dict[str, Char
 def _chart(
     panel: Panel, curves: Mapping[Trace, list[float]], cine: Layout, width: int, height: int
 ) -> Chart:
-    left, top, right, bottom = 48, 10, width - 16, height - 50
+    rows = math.ceil(len(curves) / LEGEND_COLUMNS)
+    left, top, right, bottom = 48, 10, width - 16, height - 30 - LEGEND_ROW * rows
     levels = ticks(min(map(min, curves.values())), max(map(max, curves.values())))
     lowest, highest, last = levels[0], levels[-1], cine.phases - 1
 
@@ -94,11 +108,12 @@ def _chart(
     for name, phase in (("ED", cine.ed_phase), ("ES", cine.es_phase)):
         lines.append(Line([at(phase, lowest), at(phase, highest)], MUTED))
         texts.append(Caption(at(phase, 0)[0], bottom + 15, name, anchor="middle"))
-    legend_x = left
-    for trace, values in curves.items():
+    step = (right - left) / LEGEND_COLUMNS
+    for number, (trace, values) in enumerate(curves.items()):
         lines.append(Line([at(*point) for point in enumerate(values)], trace.colour, 3))
-        texts.append(Caption(legend_x, bottom + 38, trace.name, trace.colour, bold=True))
-        legend_x += LETTER_WIDTH * (len(trace.name) + 2)
+        row, column = divmod(number, LEGEND_COLUMNS)
+        x, y = left + column * step, bottom + 38 + row * LEGEND_ROW
+        texts.append(Caption(x, y, trace.name, trace.colour, size=min(17, int(step / 7.5))))
     return Chart(
         title=panel.title,
         width=width,
