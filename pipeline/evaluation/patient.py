@@ -115,8 +115,8 @@ def _without_base(patient: Patient, missing: int, models: Models) -> str:
 def _expert_segments(found: Analysis, exam: Exam, labels: Labels, models: Models) -> Scores:
     """The segments from the expert's contours, as if a reviewer had drawn them."""
     images = {place: labels[place] for place in np.ndindex(labels.shape[:2])}
-    phases = {"ed_phase": found.ed_phase, "es_phase": found.es_phase}
-    drawn = correct(exam, Correction(base=found, images=images, **phases), models)
+    edit = Correction(base=found, ed_phase=found.ed_phase, es_phase=found.es_phase, images=images)
+    drawn = correct(exam, edit, models)
     return {"segments": all_segments(found), "expert_segments": all_segments(drawn)}
 
 

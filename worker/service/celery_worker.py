@@ -63,10 +63,12 @@ def work(settings: Settings, *, supervised: bool) -> None:
 
     @cache
     def runner() -> Runner:
+        from worker.jobs.express import express_lane
         from worker.jobs.runner import Runner
 
         made = Runner(open_site(settings))
         Ticker("heartbeat", BEAT.total_seconds(), lambda: heartbeat(made.site, "worker")).start()
+        express_lane(made).start()
         log.info("ready on %s", made.models.provenance["device"])
         return made
 
