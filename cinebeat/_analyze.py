@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from cinebeat._arguments import cine_of_array, positive, with_subject
 from cinebeat._result import CineResult
 from pipeline.types import Analysis, Cine, Exam
+from worker.report.spreadsheet import study_cells
 
 AnyPath = str | os.PathLike[str]
 
@@ -85,9 +86,11 @@ def analyze(
         result = offline.write_folder(reading, analysis, models, settings.report, folder, pdf=pdf)
     else:
         result, _ = steps.write(reading, analysis, models, settings.report)
+    identity = reading.cine_file.identity if reading.cine_file else None
+    cells = study_cells(study if isinstance(study, Path) else None, folder, identity)
     if isinstance(reading.exam, Exam) and isinstance(analysis, Analysis):
-        return CineResult(result, (reading.exam.short_axis, _contiguous(analysis)))
-    return CineResult(result, None)
+        return CineResult(result, (reading.exam.short_axis, _contiguous(analysis)), cells)
+    return CineResult(result, None, cells)
 
 
 def _path_or_cine(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.types import Analysis, Cine, Diagnosis, Finding, Flag, Result
+from worker.report.spreadsheet import row
 from worker.report.wording import gist
 
 
@@ -21,12 +22,17 @@ class CineResult:
     document: Result
     """The content of `result.json`, typed."""
     _images: tuple[Cine, Analysis] | None
+    _study: Mapping[str, str | None]
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `result.json`."""
         from worker.report.result import to_json
 
         return to_json(self.document)
+
+    def to_row(self) -> dict[str, Any]:
+        """Its row of `results.csv`, with `None` for an empty cell."""
+        return row(self.document, **self._study)
 
     @property
     def status(self) -> Literal["analysed", "refused"]:
@@ -55,7 +61,7 @@ class CineResult:
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """By name: the 90% interval of each volume, EF and mass, against ACDC's readers."""
+        """By name: the 90% interval of each volume, EF and mass, against the model's readers."""
         return dict(self.document.intervals)
 
     @property

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
@@ -22,25 +23,34 @@ OUR_FILES = (
     "report.png",
     "report.pdf",
     "summary.dcm",
+    "document.dcm",
+    "movie.dcm",
     "seg_*.dcm",
     "saliency_*.dcm",
 )
 
 
-def _our_files(folder: Path) -> list[Path]:
+def our_files(folder: Path) -> list[Path]:
     return [file for pattern in OUR_FILES for file in folder.glob(pattern)]
 
 
 def inputs_at_risk(inputs: Iterable[Path], folders: Iterable[Path]) -> list[Path]:
     """Those that writing results to `folders` would write into, replace or delete."""
-    touched = {path.resolve() for folder in folders for path in (folder, *_our_files(folder))}
+    touched = {path.resolve() for folder in folders for path in (folder, *our_files(folder))}
     return [path for path in inputs if path.resolve() in touched]
+
+
+def withdraw(folder: Path) -> None:
+    """After a failure, which may be that nothing there can be changed."""
+    with suppress(OSError):
+        for stale in our_files(folder):
+            stale.unlink()
 
 
 def clear_folder(folder: Path) -> None:
     """An earlier run's objects must not pass for this one's if this one writes fewer."""
     folder.mkdir(parents=True, exist_ok=True)
-    for stale in _our_files(folder):
+    for stale in our_files(folder):
         stale.unlink()
 
 

@@ -102,6 +102,14 @@ def read_volume(path: Path) -> Volume:
     return Volume(pixels, (row_mm, column_mm), slice_mm, image)
 
 
+def may_have_phases(path: Path) -> bool:
+    """By the header alone. A damaged file may have had them."""
+    try:
+        return math.prod(nibabel.load(path).shape[3:]) > 1  # type: ignore[attr-defined]
+    except DAMAGED:
+        return True
+
+
 def find_info(folder: Path) -> Path | None:
     return next((path for path in folder.glob("*") if path.name.lower() == "info.cfg"), None)
 

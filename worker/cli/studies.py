@@ -1,15 +1,11 @@
 """`demo`, `analyze` and `schema`."""
 
-import os
-import traceback
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from worker.cli.common import REFUSED, Config, settings_from
-from worker.cli.terminal import console, plain
-from worker.report.wording import gist
 
 app = typer.Typer()
 
@@ -31,37 +27,34 @@ def demo(
 def analyze(
     paths: Annotated[
         list[Path],
-        typer.Argument(exists=True, help="DICOM folders, 4D NIfTI files or ACDC patient folders."),
+        typer.Argument(
+            exists=True,
+            help="DICOM folders, 4D NIfTI files, ACDC patient folders, or folders of any of these.",
+        ),
     ],
-    out: Annotated[Path, typer.Option(file_okay=False, help="Gets a folder for each path.")],
-    pdf: Annotated[bool, typer.Option("--pdf", help="Also write the summary as a PDF.")] = False,
+    out: Annotated[
+        Path, typer.Option(file_okay=False, help="Gets results.csv, and a folder for each study.")
+    ],
+    body_sizes: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="A CSV of height and weight, by patient_id or path."
+        ),
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Studies at a time. By default, one for each core.")
+    ] = None,
+    pdf: Annotated[bool, typer.Option("--pdf", help="Also write each report as a PDF.")] = False,
     config: Config = None,
 ) -> None:
-    """Analyse studies with no server. Exits 0 if all were analysed, 3 if some were refused."""
-    folders = [out / Path(os.path.abspath(path)).name for path in paths]
-    for index, folder in enumerate(folders):
-        if folder in folders[:index] or folder == out:
-            raise typer.BadParameter(
-                f"each path needs a name of its own, and {folder.name!r} is not"
-            )
-    settings = settings_from(config)
-    from worker.compute import load_models
-    from worker.offline import analyse_path, inputs_at_risk
+    """Analyse every study under the paths, with no server. Running it again resumes.
 
-    if lost := inputs_at_risk(paths, folders):
-        raise typer.BadParameter(f"results would be written over the input {lost[0]}")
-    models, statuses = load_models(settings), set()
-    for path, folder in zip(paths, folders, strict=True):
-        try:
-            result = analyse_path(path, folder, models, settings.report, pdf=pdf)
-        except Exception as error:  # one study's failure must not cost the others
-            if not isinstance(error, OSError):
-                traceback.print_exc()
-            console.print(f"{plain(folder)}: failed, {plain(error)}", style="red")
-            statuses.add("failed")
-            continue
-        statuses.add(result.status)
-        console.print(f"{plain(folder)}: {gist(result)}")
+    Exits 0 if all were analysed, 3 if some were refused, and 1 if some failed.
+    """
+    settings = settings_from(config)
+    from worker.cli import cohort
+
+    statuses = cohort.analyze(paths, out, settings, body_sizes=body_sizes, jobs=jobs, pdf=pdf)
     raise typer.Exit(1 if "failed" in statuses else REFUSED if "refused" in statuses else 0)
 
 

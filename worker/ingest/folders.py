@@ -1,6 +1,7 @@
 """Lists the files that a user points at."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 
@@ -21,3 +22,24 @@ def files_under(path: Path) -> list[Path]:
         seen.add(real)
         files += [file for name in names if (file := Path(folder, name)).is_file()]
     return sorted(files)
+
+
+def folders_under(path: Path, *, but: Collection[Path]) -> list[Path]:
+    """`path`, and the folders at any depth but those: through links, and each once.
+
+    One that cannot be read is listed too. Hidden ones hold snapshots, trash and thumbnails.
+    """
+    if not path.is_dir():
+        return [path]
+    folders: list[Path] = []
+    seen = set(map(os.path.realpath, but)) - {os.path.realpath(path)}
+    walk = os.walk(path, onerror=lambda e: folders.append(Path(e.filename)), followlinks=True)
+    for folder, subfolders, _ in walk:
+        real = os.path.realpath(folder)
+        if real in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        folders.append(Path(folder))
+    return folders

@@ -7,10 +7,14 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pipeline.measurements import AHA_SEGMENTS, MEASUREMENTS, SEGMENTAL, WITHHELD_SEGMENTS
 from pipeline.types import Result
+
+if TYPE_CHECKING:
+    from dicom_io.reading.files import Identity
 
 Row = dict[str, Any]
 BYTE_ORDER_MARK = "\ufeff"
@@ -29,7 +33,8 @@ _SEGMENTS = {
     if key not in WITHHELD_SEGMENTS
 }
 
-STUDY_COLUMNS = ("path", "study_uid", "patient_id", "accession", "study_date")
+IDENTITY = ("study_uid", "patient_id", "accession", "study_date")
+STUDY_COLUMNS = ("path", "folder", *IDENTITY)
 """Which study a row is about. A result does not say, so whoever makes the table does."""
 COLUMNS = (
     *STUDY_COLUMNS,
@@ -47,6 +52,12 @@ def row(result: Result | None, **known: Any) -> Row:
     `known` adds cells, or replaces the result's. A study that failed has no result.
     """
     return dict.fromkeys(COLUMNS) | (_cells(result) if result else {}) | known
+
+
+def study_cells(path: Path | None, folder: Path | None, identity: Identity | None) -> Row:
+    """Of a study that was read from `path`, and whose results are in `folder`."""
+    places = {"path": path and str(path), "folder": folder and str(folder)}
+    return places | {key: identity and getattr(identity, key) for key in IDENTITY}
 
 
 def _cells(result: Result) -> Row:

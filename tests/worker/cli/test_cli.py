@@ -82,17 +82,6 @@ def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, models, scan
     assert dice(np.asarray(labels.dataobj).T[1, ::-1] == LV, analysis.labels[0] == LV) > 0.98
 
 
-def test_two_paths_with_one_name_are_bad_usage(tmp_path):
-    for parent in "ab":
-        (tmp_path / parent / "study").mkdir(parents=True)
-    assert (
-        cinebeat(
-            "analyze", tmp_path / "a/study", tmp_path / "b/study", "--out", tmp_path / "o"
-        ).returncode
-        == 2
-    )
-
-
 def test_help_and_the_services_parent_do_not_import_torch():
     modules = "worker.cli.main, worker.web.server, worker.service.processes, "
     modules += "worker.service.celery_worker, worker.service.doctor"
