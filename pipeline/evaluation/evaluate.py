@@ -87,7 +87,7 @@ def _cell(value: Any) -> Any:
     return round(value, 4) if isinstance(value, float) else value
 
 
-def _write_rows(rows: list[Scores], path: Path) -> None:
+def write_rows(rows: list[Scores], path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         keys = dict.fromkeys(key for row in rows for key in row if not key.endswith("segments"))
         writer = csv.DictWriter(file, list(keys), extrasaction="ignore")
@@ -159,6 +159,6 @@ def evaluate(data: Path, out: Path, models: Models, extras: Extras) -> dict[str,
         summary["sunnybrook"] = score_sunnybrook(extras.sunnybrook, models)
     out.mkdir(parents=True, exist_ok=True)
     (out / "evaluation.json").write_text(json.dumps(summary, indent=1) + "\n")
-    _write_rows(rows, out / "patients.csv")
+    write_rows(rows, out / "patients.csv")
     _plot_agreement(rows, out / "bland_altman.png")
     return summary

@@ -1,12 +1,18 @@
-"""`train` and `evaluate`."""
+"""`export-training`, `train` and `evaluate`."""
 
+import shlex
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from worker.cli.common import Config, settings_from
+from worker.cli.common import Config, actor, settings_from, site_from
 from worker.cli.terminal import Failure, console, print_table
+
+if TYPE_CHECKING:
+    from pipeline.evaluation.tables import Table
+    from worker.settings import Settings
 
 app = typer.Typer()
 
@@ -18,8 +24,30 @@ Steps = Annotated[
     typer.Option(min=0, help="Of 16 images, for each fold; 0 keeps the starting network."),
 ]
 STEPS = {"locator": 3500, "segmenter": 10000, "flow": 3000}
-FINE_TUNING_STEPS = {"locator": 0, "segmenter": 1000, "flow": 0}
+FINE_TUNING_STEPS = dict.fromkeys(STEPS, 0) | {"segmenter": 1000}
 MAX_READERS = 64
+
+
+@app.command()
+def export_training(
+    out: Annotated[Path, typer.Option(file_okay=False, help="A new or empty folder.")],
+    config: Config = None,
+) -> None:
+    """Export the contours that reviewers accepted, without identities, for `train --fine-tune`."""
+    if out.exists() and any(out.iterdir()):
+        raise typer.BadParameter(f"{out} is not empty. Each export needs a folder of its own")
+    site = site_from(config)
+    from rich.progress import track
+
+    from worker.training_set import export
+
+    tally = export(site, out.resolve(), actor(), lambda numbers: track(numbers, "Exporting"))
+    for reason, count in tally.left_out.items():
+        console.print(f"Left out {count}, because {reason}.", style="yellow")
+    if not tally.written:
+        raise Failure("There is no accepted revision to export. Accept some on the worklist.")
+    kinds = " and ".join(f"{count} {kind}" for kind, count in sorted(tally.written.items()))
+    console.print(f"{out} holds {tally.written.total()} case(s): {kinds}.")
 
 
 @app.command()
@@ -100,13 +128,46 @@ def train(
         console.print(f"Its intervals are against the readers of {whose}.")
     else:
         console.print("It gives no intervals: they need more cases with independent contours.")
+    if start:
+        command = shlex.join(["cinebeat", "evaluate", str(data), "--compare", str(out)])
+        console.print(f"Compare it with the model in use: {command} --out SCORES")
     console.print(f"To use it, set model_dir to {out.absolute()}.")
+
+
+def _show(tables: Iterable[Table]) -> None:
+    for title, headings, rows in tables:
+        console.print(f"\n{title}", style="bold")
+        print_table(headings, rows)
+
+
+def _compare(data: Path, out: Path, settings: Settings, other: Path) -> None:
+    from pipeline.data.acdc import DatasetError
+    from pipeline.evaluation.comparison import compare, comparison_tables
+    from pipeline.networks.model_folder import ModelFolder
+    from worker.compute import load_models
+
+    old, new = ModelFolder(settings.model_dir), ModelFolder(other)
+    if old.id == new.id:
+        raise Failure(f"{other} is the model in use. Compare before you set model_dir to it.")
+    try:
+        summary = compare(data, out, load_models(settings, old), load_models(settings, new))
+    except DatasetError as error:
+        raise Failure(str(error)) from error
+    console.print(f"Old: model {old.id[:12]}, which is in use. New: model {new.id[:12]}.")
+    if seen := summary["not_held_out"]:
+        console.print(f"Left out {seen}, which every fold of one model has learnt from.")
+    _show(comparison_tables(summary))
+    console.print(f"\nThe figures, and a row for each case and model, are in {out}.")
 
 
 @app.command()
 def evaluate(
     data: Data,
     out: Annotated[Path, typer.Option(file_okay=False, help="Gets JSON, CSV and plots.")],
+    compare: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="A new model, to set against that in use."),
+    ] = None,
     disturb: Annotated[
         bool, typer.Option("--disturb", help="Move each heart off centre, and roll its phases.")
     ] = False,
@@ -130,6 +191,10 @@ def evaluate(
 ) -> None:
     """Score each patient with the networks, intervals and cascade that never learnt from them."""
     settings = settings_from(config)
+    if compare:
+        if disturb or whole_set or saliency or cine or sunnybrook:
+            raise typer.BadParameter("--compare goes with --out and --config alone")
+        return _compare(data, out, settings, compare)
     from pipeline.data.acdc import DatasetError
     from pipeline.evaluation.evaluate import Extras
     from pipeline.evaluation.evaluate import evaluate as run_evaluation
@@ -150,7 +215,5 @@ def evaluate(
         summary = run_evaluation(data, out, load_models(settings), extras)
     except DatasetError as error:
         raise Failure(str(error)) from error
-    for title, headings, rows in tables(summary):
-        console.print(f"\n{title}", style="bold")
-        print_table(headings, rows)
+    _show(tables(summary))
     console.print(f"\nThe figures, a row for each patient, and the plots are in {out}.")
