@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import Options
-from worker.compute import usable_processors
+from worker.threads import usable_processors
 
 USUAL = ("job", "saliency", "receiving", "service", "scaling", "worklist")
 

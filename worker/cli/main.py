@@ -9,6 +9,7 @@ import typer
 from worker import __version__
 from worker.cli import admin, audit, erase, models, run, studies, users
 from worker.cli.terminal import Failure
+from worker.threads import wait_without_spinning
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for group in (studies, run, models, admin, erase):
@@ -44,6 +45,7 @@ def _explained(error: Exception) -> tuple[str, int] | None:
 def main() -> None:
     # At the default of 700, collections take a fifth of the time that imports and parsing do.
     gc.set_threshold(200_000)
+    wait_without_spinning()
     try:
         app(prog_name="cinebeat")
     except Exception as error:
