@@ -1,11 +1,10 @@
 """OpenLDAP on loopback, with LDAPS and StartTLS."""
 
-import ssl
-
 import ldap3
 
 from tests.support.servers import LOOPBACK, Server, is_listening, program
 from worker.cli.demo import free_port
+from worker.web.directory import VerifiedTls
 
 BASE = "dc=example,dc=org"
 ROOT, SECRET = f"cn=root,{BASE}", "the service's password"
@@ -49,6 +48,5 @@ class Slapd(Server):
         return super().is_ready() and is_listening(self.plain_port)
 
     def as_root(self):
-        tls = ldap3.Tls(validate=ssl.CERT_REQUIRED, ca_certs_file=str(self.ca))
-        server = ldap3.Server(self.url, tls=tls, get_info=ldap3.NONE)
+        server = ldap3.Server(self.url, tls=VerifiedTls(self.ca), get_info=ldap3.NONE)
         return ldap3.Connection(server, ROOT, SECRET, raise_exceptions=True)

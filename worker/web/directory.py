@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import ldap3
@@ -89,11 +90,23 @@ def _connected(directory: Directory) -> Iterator[ldap3.Connection]:
     raise DirectoryAway("; ".join(problems))
 
 
+class VerifiedTls(ldap3.Tls):
+    """OpenSSL checks the server's name. ldap3's own check cannot match an IP address."""
+
+    def __init__(self, ca: Path | None) -> None:
+        super().__init__(validate=ssl.CERT_REQUIRED)
+        self._context = ssl.create_default_context(cafile=ca)
+
+    def wrap_socket(self, connection: ldap3.Connection, do_handshake: bool = False) -> None:
+        connection.socket = self._context.wrap_socket(
+            connection.socket, server_hostname=connection.server.host
+        )
+
+
 def _connection(directory: Directory, url: str) -> ldap3.Connection:
-    ca = str(directory.ca) if directory.ca else None
     server = ldap3.Server(
         url,
-        tls=ldap3.Tls(validate=ssl.CERT_REQUIRED, ca_certs_file=ca),
+        tls=VerifiedTls(directory.ca),
         get_info=ldap3.NONE,
         connect_timeout=directory.timeout_seconds,
     )
