@@ -130,7 +130,7 @@ def certificates(tmp_path_factory):
         return pair
 
     ca, ca_key = make("authority", "-addext", "keyUsage=keyCertSign")
-    host = "-addext", "subjectAltName=IP:127.0.0.1"
+    host = "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"
     return ca, make("signed", "-CA", ca, "-CAkey", ca_key, *host), make("forged", *host)
 
 
