@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from db.audit.queries import Row
 from db.database import now
-from db.tables import Event, Job, Mention
+from db.tables import Event, Job, Mention, Prediction
 
 TOPICS = {
     "logins": ("login", "login_failed", "locked_out", "logout"),
@@ -27,6 +27,7 @@ _DONE_TO_AN_ACCOUNT = (*TOPICS["accounts"], "locked_out")
 @dataclass(frozen=True, kw_only=True)
 class EventFilter:
     kinds: Collection[str] = ()
+    but_kinds: Collection[str] = ()
     actor: str | None = None
     person: str | None = None
     """What they did, and what was done to their account."""
@@ -67,6 +68,7 @@ def events(
 ) -> list[Row]:
     """Newest first."""
     common = [Event.actor == by.actor] if by.actor else []
+    common += [Event.kind.not_in(by.but_kinds)] if by.but_kinds else []
     common += [Event.id < before] if before else []
     common += [Event.at >= datetime.combine(by.since, time.min)] if by.since else []
     common += [Event.at <= datetime.combine(by.until, time.max)] if by.until else []
@@ -96,6 +98,16 @@ def listings(session: Session, study_id: int) -> list[Row]:
     query = _lists_of(study_id, Event.actor, func.count().label("count"), *times)
     query = query.where(Event.kind == "searched").group_by(Event.actor).order_by(Event.actor)
     return [dict(row) for row in session.execute(query).mappings()]
+
+
+def job_of_each_study(session: Session, study_ids: Collection[int]) -> dict[int, int]:
+    """Whose page to open for it: its current result or else its first job."""
+    current = select(Prediction.id).where(
+        Prediction.study_id == Job.study_id, Prediction.is_current
+    )
+    chosen = func.coalesce(current.scalar_subquery(), func.min(Job.id))
+    query = select(Job.study_id, chosen).where(Job.study_id.in_(study_ids)).group_by(Job.study_id)
+    return {study_id: job_id for study_id, job_id in session.execute(query)}  # noqa: C416
 
 
 def has_viewed(session: Session, actor: str, study_id: int, *, within: timedelta) -> bool:

@@ -9,9 +9,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, and_, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from db.queue.studies import search_form
+from db.queue.studies import of_patient
 from db.results.standing import MAIN_VALUES
-from db.states import PREDICTING, DeliveryState, JobStatus
+from db.states import PREDICTING, UNSENT, JobStatus
 from db.tables import (
     Delivery,
     Document,
@@ -41,7 +41,7 @@ class Range:
 @dataclass(frozen=True, kw_only=True)
 class Filter:
     patient: str | None = None
-    """An id, or the start of a name."""
+    """An id, or any part of a name."""
     accession: str | None = None
     study_from: date | None = None
     study_to: date | None = None
@@ -57,11 +57,6 @@ class Filter:
     review: str | None = None
     undelivered: bool = False
     ranges: tuple[Range, ...] = ()
-
-
-def _starts(column: Any, prefix: str, last: str) -> ColumnElement[bool]:
-    """As a range, which an index serves and in which no character is a wildcard."""
-    return and_(column >= prefix, column <= prefix + last)
 
 
 def _date_conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
@@ -85,8 +80,7 @@ def _date_conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
 def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
     yield from _date_conditions(by)
     if by.patient:
-        name = _starts(Study.search_name, search_form(by.patient) or by.patient, "\U0010ffff")
-        yield or_(Study.patient_id == by.patient, name)
+        yield of_patient(by.patient)
     if by.accession:
         yield Study.accession == by.accession
     if by.status:
@@ -95,13 +89,12 @@ def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
         signed = select(Review.prediction_id).where(Review.label == by.label, _IS_LATEST)
         yield or_(Prediction.label == by.label, Job.id.in_(signed))
     if by.model:
-        yield _starts(Prediction.model, by.model, "f" * 64)
+        # As a range, which an index serves and in which no character is a wildcard.
+        yield Prediction.model.between(by.model, by.model + "f" * 64)
     if by.review:
         yield Prediction.review_state == by.review
     if by.undelivered:
-        yield Job.study_id.in_(
-            select(Delivery.study_id).where(Delivery.state == DeliveryState.PENDING)
-        )
+        yield Job.study_id.in_(select(Delivery.study_id).where(Delivery.state.in_(UNSENT)))
     for limits in by.ranges:
         bounds = [MeasuredValue.key == limits.key]
         bounds += [] if limits.low is None else [MeasuredValue.value >= limits.low]
@@ -115,11 +108,17 @@ def measured(key: str, prediction_id: Any, column: Any = MeasuredValue.value) ->
     return select(column).where(*own).scalar_subquery()
 
 
+def _with_interval(key: str) -> list[Any]:
+    ends = MeasuredValue.low, MeasuredValue.high
+    value = measured(key, Job.id).label(key)
+    return [value, *(measured(key, Job.id, end).label(f"{key}_{end.key}") for end in ends)]
+
+
 @cache
 def listing() -> Select[Any]:
     unsent = select(Delivery.error).where(
         Delivery.study_id == Job.study_id,
-        Delivery.state == DeliveryState.PENDING,
+        Delivery.state.in_(UNSENT),
         Delivery.error.is_not(None),
     )
     signed = select(func.coalesce(Review.label, Prediction.label)).where(
@@ -130,15 +129,11 @@ def listing() -> Select[Any]:
         *(Study.study_uid, Study.patient_id, Study.patient_name, Study.accession, Study.study_date),
         *(Prediction.revision, Prediction.label, Prediction.review_state, Prediction.refusal_code),
         signed.scalar_subquery().label("final_label"),
-        *(measured(key, Job.id).label(key) for key in MAIN_VALUES),
+        *(_with_interval(key)[0] for key in MAIN_VALUES),
         *(Prediction.model, Prediction.software, Job.error),
         unsent.limit(1).scalar_subquery().label("delivery_error"),
         Prediction.moved_to,
-        *(
-            measured(key, Job.id, end).label(f"{key}_{end.key}")
-            for key in MAIN_VALUES
-            for end in (MeasuredValue.low, MeasuredValue.high)
-        ),
+        *(end for key in MAIN_VALUES for end in _with_interval(key)[1:]),
         *(_RECEIVED.label("received_at"), Prediction.created_at.label("analysed_at")),
         *(Prediction.corrects, Prediction.scanner, Study.erased),
     ]
@@ -172,6 +167,15 @@ def audit_rows(
     return page_of(
         session, by, chosen if before is None else chosen.where(Job.id < before), Job.id.desc()
     )
+
+
+def with_values(session: Session, rows: list[Row], keys: Iterable[str]) -> list[Row]:
+    """The rows, with these measurements and their intervals too."""
+    if not (columns := [column for key in keys for column in _with_interval(key)]):
+        return rows
+    query = select(Job.id, *columns).where(Job.id.in_(row["id"] for row in rows))
+    more = {row.id: row._asdict() for row in session.execute(query)}
+    return [row | more[row["id"]] for row in rows]
 
 
 def stored_results(session: Session, ids: Iterable[int]) -> dict[int, dict[str, Any]]:

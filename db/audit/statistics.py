@@ -1,75 +1,113 @@
-"""Agreement, corrections, refusals and turnaround, by month, scanner or model."""
+"""Refusals, corrections, decisions, agreement and drift, by month, scanner or model."""
 
+import threading
 from collections import defaultdict
-from dataclasses import dataclass, field
-from statistics import mean, median
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from db.results.standing import NO_CINE
-from db.states import ReviewState
-from db.tables import MeasuredValue, Prediction, Review
+from db.audit.months import COUNTED_EVENTS, Cell, month_of, tallies
+from db.audit.queries import Row
+from db.audit.tally import COMPARED, Studies, Tally, Values
+from db.database import Database, now
+from db.tables import ChainHead, Event, Study
 
-GROUPINGS = ("month", "scanner", "model")
+Grouping = Literal["month", "scanner", "model"]
+MODEL_DIGITS = 12
+BLOCK = 200
 
 
-@dataclass
-class _Tally:
-    turnaround_s: list[float] = field(default_factory=list)
-    refused: int = 0
-    agreements: list[bool] = field(default_factory=list)
-    corrected: int = 0
-    ef_changes: list[float] = field(default_factory=list)
+@dataclass(frozen=True)
+class Statistics:
+    cells: Mapping[Cell, Tally]
+    open_month: str
+    """The only one whose figures can still change."""
 
-    def row(self) -> dict[str, Any]:
-        studies = len(self.turnaround_s)
-        return {
-            "studies": studies,
-            "refused_percent": round(100 * self.refused / studies, 1),
-            "reviewed": len(self.agreements),
-            "agreement_percent": round(100 * mean(self.agreements), 1) if self.agreements else None,
-            "corrected": self.corrected,
-            "mean_ef_correction": round(mean(self.ef_changes), 1) if self.ef_changes else None,
-            "median_turnaround_s": round(median(self.turnaround_s), 1),
+    def only(
+        self,
+        *,
+        since: str | None = None,
+        until: str | None = None,
+        scanner: str | None = None,
+        model: str | None = None,
+    ) -> Statistics:
+        """Months are written as 2026-01, and a model by the start of its id."""
+        cells = {
+            cell: tally
+            for cell, tally in self.cells.items()
+            if (since or cell.month) <= cell.month <= (until or cell.month)
+            and scanner in (None, cell.scanner)
+            and cell.model.startswith(model or "")
         }
+        return Statistics(cells, self.open_month)
+
+    def _grouped(self, key: Callable[[Cell], Any]) -> dict[Any, list[Tally]]:
+        groups = defaultdict(list)
+        for cell in sorted(self.cells, key=key):
+            groups[key(cell)].append(self.cells[cell])
+        return groups
+
+    def rows(self, by: Grouping) -> list[Row]:
+        """A model's studies include those that it analysed again; a month's or scanner's do not."""
+        digits = MODEL_DIGITS if by == "model" else None
+        return [
+            {by: name}
+            | Studies.total(tally.studies for tally in group).figures(with_reanalysed=by == "model")
+            for name, group in self._grouped(lambda cell: getattr(cell, by)[:digits]).items()
+        ]
+
+    def values(self, measurement: str) -> Values:
+        """The changes are in order of month."""
+        return Values.total(self.cells[cell].values[measurement] for cell in sorted(self.cells))
+
+    def agreement(self) -> list[Row]:
+        return [{"measurement": key} | self.values(key).figures() for key in COMPARED]
+
+    def drift(self, measurement: str) -> list[Row]:
+        return [
+            {"month": month, "scanner": scanner} | total.drift()
+            for (month, scanner), group in self._grouped(lambda cell: cell[:2]).items()
+            for total in [Values.total(tally.values[measurement] for tally in group)]
+            if total.first or total.changes
+        ]
 
 
-def statistics(session: Session, by: str) -> list[dict[str, Any]]:
-    """Each cardiac study counts once, under the machine's own result behind its current one.
+class Ledger:
+    """Counts every study once, in blocks, and then only the blocks that the log has named since."""
 
-    A reviewer agrees if the label they accepted is the one the machine gave before any correction.
-    """
-    ef = select(MeasuredValue.value).where(
-        MeasuredValue.prediction_id == Prediction.id, MeasuredValue.key == "lv_ef_percent"
-    )
-    columns = [c for c in Prediction.__table__.columns if c.key not in ("selection", "software")]
-    rows = {
-        row.id: row for row in session.execute(select(*columns, ef.scalar_subquery().label("ef")))
-    }
-    chosen = select(Review.prediction_id, Review.label).order_by(Review.id)
-    labels = {number: label for number, label in session.execute(chosen)}  # noqa: C416
-    tallies: dict[str, _Tally] = defaultdict(_Tally)
-    for final in rows.values():
-        if not final.is_current or final.moved_to or final.refusal_code == NO_CINE:
-            continue
-        first = final
-        while first.corrects:
-            first = rows[first.corrects]
-        keys = {
-            "month": f"{first.created_at:%Y-%m}",
-            "scanner": first.scanner,
-            "model": first.model[:12],
-        }
-        tally = tallies[keys[by]]
-        tally.turnaround_s.append(first.turnaround_s)
-        tally.refused += first.refusal_code is not None
-        if final.review_state != ReviewState.UNREVIEWED and first.label:
-            accepted = final.review_state == ReviewState.ACCEPTED
-            tally.agreements.append(accepted and (labels[final.id] or final.label) == first.label)
-        if final is not first:
-            tally.corrected += 1
-            if final.ef is not None and first.ef is not None:
-                tally.ef_changes.append(abs(final.ef - first.ef))
-    return [{by: key, **tally.row()} for key, tally in sorted(tallies.items())]
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._lock = threading.Lock()
+        self._head: tuple[int, str] = 0, ""
+        self._blocks: dict[int, dict[Cell, Tally]] = {}
+        self._cells: dict[Cell, Tally] = {}
+
+    def read(self) -> Statistics:
+        with self._lock, self._database.scan() as session:
+            length, last_hash = session.execute(select(ChainHead.length, ChainHead.hash)).one()
+            self._recount(session, self._stale_blocks(session))
+            self._head = length, last_hash
+            return Statistics(self._cells, month_of(now(session)))
+
+    def _stale_blocks(self, session: Session) -> set[int]:
+        """All of them, if the log does not go on from where it was: a backup has been restored."""
+        length, last_hash = self._head
+        if session.scalar(select(Event.hash).where(Event.id == length)) != last_hash:
+            newest = session.scalar(select(func.max(Study.id))) or 0
+            return {*self._blocks, *range(newest // BLOCK + 1)}
+        named = select(Event.study_id // BLOCK).distinct()
+        return set(session.scalars(named.where(Event.id > length, Event.kind.in_(COUNTED_EVENTS))))
+
+    def _recount(self, session: Session, stale: set[int]) -> None:
+        """Nothing is changed in place, since pages may be reading the earlier cells."""
+        fresh = {n: tallies(session, range(n * BLOCK, (n + 1) * BLOCK)) for n in sorted(stale)}
+        touched = {cell for n in stale for cell in (*fresh[n], *self._blocks.get(n, ()))}
+        self._blocks |= fresh
+        cells = {cell: tally for cell, tally in self._cells.items() if cell not in touched}
+        for block in self._blocks.values():
+            for cell in touched.intersection(block):
+                cells.setdefault(cell, Tally()).add_up(block[cell])
+        self._cells = cells

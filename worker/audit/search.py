@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from typing import Any
 
 from db import chain
 from db.audit import log, queries
@@ -22,14 +23,28 @@ def parse_range(text: str) -> queries.Range:
         low, high = (float(bound) if bound.strip() else None for bound in bounds)
     except ValueError:
         raise ValueError(f"{text!r} is not a range such as lv_ef_percent:20:40") from None
-    if key not in MEASUREMENTS:
-        raise ValueError(f"{key!r} is not a measurement; they are {', '.join(MEASUREMENTS)}")
-    if not all(bound is None or math.isfinite(bound) for bound in (low, high)):
-        raise ValueError(f"the bounds of {text!r} must be finite")
-    if low is not None and high is not None and low > high:
-        name = MEASUREMENTS[key].name
-        raise ValueError(f"The bounds of {name} are reversed: {low:g} is above {high:g}.")
     return queries.Range(key=key, low=low, high=high)
+
+
+def check_order(name: str, first: Any, last: Any) -> None:
+    """Reversed bounds match nothing, which would look like an answer."""
+    if first is not None and last is not None and first > last:
+        raise ValueError(f"The {name} are reversed: from {first} to {last}.")
+
+
+def check(by: queries.Filter) -> None:
+    """Raises `ValueError`, with a message for the person who searches."""
+    check_order("study dates", by.study_from, by.study_to)
+    check_order("dates of receipt", by.received_from, by.received_to)
+    check_order("dates of analysis", by.analysed_from, by.analysed_to)
+    for limits in by.ranges:
+        if limits.key not in MEASUREMENTS:
+            known = ", ".join(MEASUREMENTS)
+            raise ValueError(f"{limits.key!r} is not a measurement; they are {known}")
+        bounds = f"bounds of {MEASUREMENTS[limits.key].name}"
+        if not all(math.isfinite(bound or 0) for bound in (limits.low, limits.high)):
+            raise ValueError(f"The {bounds} must be finite.")
+        check_order(bounds, limits.low, limits.high)
 
 
 def record_search(

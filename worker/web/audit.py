@@ -1,9 +1,9 @@
-"""The audit list and a study's history, as pages, JSON and CSV."""
+"""The audit list, a study's history and its revisions compared, as pages, JSON and CSV."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
@@ -11,10 +11,15 @@ from db import chain
 from db.audit import queries
 from db.audit.history import study_history
 from worker.audit import export, search
+from worker.audit.comparison import compare, predecessor
+from worker.audit.story import story
+from worker.report.result import from_json
 from worker.report.spreadsheet import csv_lines
+from worker.site import Site
 from worker.web.access import CurrentSite, Id, Viewer
-from worker.web.filters import PAGE_ROWS, Searched
+from worker.web.filters import PAGE_ROWS, Form, Number, Searched
 from worker.web.rendering import page
+from worker.web.typed_search import TypedSearch
 
 router = APIRouter()
 
@@ -36,15 +41,32 @@ class Entry(BaseModel, extra="allow"):
     model: str | None
 
 
+class Pair(Form):
+    other: Number | None = None
+    to: Number | None = None
+
+
 @router.get("/audit", include_in_schema=False)
-def audit(request: Request, site: CurrentSite, login: Viewer, by: Searched) -> Response:
+def audit(request: Request, site: CurrentSite, login: Viewer, typed: TypedSearch) -> Response:
+    by = typed.by
+    if typed.problems:
+        return page(request, "audit.html", 422, by=by, problems=typed.problems)
+    filtered = list(dict.fromkeys(limits.key for limits in by.filter.ranges))
     with site.database.read() as session:
         found = queries.audit_rows(session, by.filter, limit=PAGE_ROWS + 1, before=by.before)
-        rows, rest = found[:PAGE_ROWS], found[PAGE_ROWS:]
+        rows = queries.with_values(session, found[:PAGE_ROWS], filtered)
     search.record_search(site, "searched", login.name, by.filter, rows)
-    more = request.url.include_query_params(before=rows[-1]["id"]).query if rest else None
-    everything = request.url.remove_query_params("before").query
-    return page(request, "audit.html", rows=rows, by=by, more=more, everything=everything)
+    next_page = len(found) > PAGE_ROWS
+    return page(
+        request,
+        "audit.html",
+        rows=rows,
+        by=by,
+        problems=[],
+        filtered=filtered,
+        more=request.url.include_query_params(before=rows[-1]["id"]).query if next_page else None,
+        everything=request.url.remove_query_params("before").query,
+    )
 
 
 @router.get("/api/predictions", response_model=list[Entry])
@@ -67,21 +89,54 @@ def predictions_csv(site: CurrentSite, login: Viewer, by: Searched) -> Response:
     )
 
 
-def viewed_history(site: CurrentSite, login: Viewer, job_id: int) -> queries.Row:
+def _history(site: Site, job_id: int) -> queries.Row:
     with site.database.read() as session:
         history = study_history(session, job_id)
     if history is None:
         raise HTTPException(404, f"There is no prediction or job {job_id}.")
-    with site.database.write() as session:
-        chain.append(session, "viewed", login.name, history["study"]["id"], prediction=job_id)
     return history
+
+
+def _record(site: Site, kind: str, actor: str, history: queries.Row, **details: Any) -> None:
+    with site.database.write() as session:
+        study_id = history["study"]["id"]
+        chain.append(session, kind, actor, study_id, prediction=history["id"], **details)
+
+
+def viewed_history(site: CurrentSite, login: Viewer, job_id: int) -> queries.Row:
+    """With the `story` that history.html tells. This is the one view that a page load logs."""
+    history = _history(site, job_id)
+    _record(site, "viewed", login.name, history)
+    return history | {"story": story(history)}
 
 
 @router.get("/api/predictions/{job_id}", response_model=dict[str, Any])
 def history(site: CurrentSite, login: Viewer, job_id: Id) -> Response:
     """The whole history of the study that this prediction or job belongs to."""
-    return Response(
-        export.to_json(viewed_history(site, login, job_id)), media_type="application/json"
+    history = _history(site, job_id)
+    _record(site, "exported", login.name, history, what="history")
+    return Response(export.to_json(history), media_type="application/json")
+
+
+@router.get("/results/{job_id}/compare", include_in_schema=False)
+def comparison(
+    request: Request, site: CurrentSite, login: Viewer, job_id: Id, pair: Annotated[Pair, Query()]
+) -> Response:
+    """By default, this revision against the one that it came from."""
+    history = _history(site, job_id)
+    revisions = {each["id"]: each for each in history["predictions"]}
+    after = revisions.get(pair.to or job_id)
+    before = after and revisions.get(pair.other or predecessor(after, revisions))
+    if not (before and after):
+        raise HTTPException(404, "Only two results of the same study can be compared.")
+    _record(site, "viewed", login.name, history | {"id": after["id"]}, other=before["id"])
+    return page(
+        request,
+        "compare.html",
+        history=history,
+        before=before,
+        after=after,
+        comparison=compare(from_json(before["result"]), from_json(after["result"])),
     )
 
 

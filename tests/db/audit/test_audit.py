@@ -7,7 +7,6 @@ import pytest
 
 from db import chain
 from db.audit import queries
-from db.audit.statistics import statistics
 from db.audit.worklist import waiting_rows
 from db.results import erasure, reviews
 
@@ -147,9 +146,10 @@ def test_filters(bench):
         == ids(review="accepted")
         == [1]
     )
-    assert ids(patient="%") == ids(patient="' OR 1=1 --") == ids(model="x") == []
+    assert ids(patient="o%n") == ids(patient="' OR 1=1 --") == ids(model="x") == []
     assert (
         ids(patient="100%")
+        == ids(patient="%")
         == ids(label="NOR")
         == ids(study_from=date(2026, 2, 1), study_to=date(2026, 2, 10))
         == [2]
@@ -166,5 +166,3 @@ def test_the_worklist_has_the_urgent_first_and_the_reviewed_last(bench):
             2,
             1,
         ]
-        (row,) = statistics(session, "scanner")
-    assert (row["studies"], row["reviewed"], row["agreement_percent"]) == (3, 1, 0)
