@@ -5,12 +5,14 @@ from collections.abc import Awaitable, Callable
 from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
+from db.audit.statistics import Ledger
 from worker import __version__
 from worker.site import Site
 from worker.web import (
     actions,
     audit,
     health,
+    log,
     login,
     problems,
     report,
@@ -21,7 +23,7 @@ from worker.web import (
 )
 from worker.web.rendering import FOLDER
 
-ROUTED = (worklist, audit, statistics, results, report, reviews, actions, health, login)
+ROUTED = (worklist, audit, log, statistics, results, report, reviews, actions, health, login)
 MAX_BODY_BYTES = 4_000_000
 PROBES = ("/healthz", "/readyz", "/metrics")
 HEADERS = {
@@ -54,6 +56,7 @@ def _turned_away(request: Request, site: Site) -> Response | None:
 def make_app(site: Site) -> FastAPI:
     app = FastAPI(title="cinebeat", version=__version__, openapi_url=None)
     app.state.site = site
+    app.state.ledger = Ledger(site.database)
     for module in ROUTED:
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=FOLDER / "static"))

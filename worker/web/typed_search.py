@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from pydantic import ValidationError
 
-from worker.web.filters import Search
+from worker.web.filters import Form, Search
 
 
 @dataclass(frozen=True)
-class Typed:
-    by: Search
+class Typed[F: Form]:
+    by: F
     """With any `problems`, it is only fit to fill the form again."""
     problems: list[str]
 
@@ -23,14 +23,18 @@ def _sentence(error: Any) -> str:
     return f"{error['loc'][0].replace('_', ' ').capitalize()}: {message}."
 
 
-def _typed(request: Request) -> Typed:
+def typed[F: Form](form: type[F], request: Request) -> Typed[F]:
     query = request.query_params
     values: dict[str, Any] = {**query, "range": query.getlist("range")}
     try:
-        return Typed(Search.model_validate(values), [])
+        return Typed(form.model_validate(values), [])
     except ValidationError as error:
-        fields = {name: value for name, value in values.items() if name in Search.model_fields}
-        return Typed(Search.model_construct(**fields), list(map(_sentence, error.errors())))
+        fields = {name: value for name, value in values.items() if name in form.model_fields}
+        return Typed(form.model_construct(**fields), list(map(_sentence, error.errors())))
 
 
-TypedSearch = Annotated[Typed, Depends(_typed)]
+def _search(request: Request) -> Typed[Search]:
+    return typed(Search, request)
+
+
+TypedSearch = Annotated[Typed[Search], Depends(_search)]
