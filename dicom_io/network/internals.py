@@ -29,7 +29,7 @@ def check_reads(event: Event, check: Callable[[int], None]) -> None:
 
 
 def end_if_unused(event: Event) -> None:
-    """A port check would keep its place among the associations for 30 s after it closed."""
+    """A port check would keep its threads for 30 s after it closed."""
     dul = event.assoc.dul
     if dul.state_machine.current_state == AWAITING_REQUEST:
         dul.to_user_queue.put(None)  # type: ignore[arg-type]

@@ -2,7 +2,9 @@
 
 import ipaddress
 import logging
+import socket
 import ssl
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -10,12 +12,14 @@ from dataclasses import dataclass
 
 from pydicom import uid
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, build_context, evt
+from pynetdicom.association import Association
 from pynetdicom.events import Event
 from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.service_class import ServiceClass, StorageServiceClass
 from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ignore[attr-defined]
 
+from dicom_io.network.admission import Admission
 from dicom_io.network.guards import FragmentGuard, SizeGuard
 from dicom_io.network.internals import end_if_unused
 from dicom_io.network.sockets import acknowledge_at_once, configure_socket
@@ -42,7 +46,8 @@ SYNTAXES = [
     *(uid.UID(syntax) for syntax in ALL_TRANSFER_SYNTAXES if syntax not in LOSSLESS),
 ]
 """In order of preference, so that no sender is asked to compress with loss."""
-PERMANENT, BY_USER, CALLING_AE_UNKNOWN = 1, 1, 3
+CALLING_AE_UNKNOWN, LOCAL_LIMIT_EXCEEDED = (1, 1, 3), (2, 3, 2)
+"""The result, source and reason of a rejection (PS3.8, table 9-21)."""
 MAX_PDU_BYTES = 1 << 20
 
 
@@ -108,17 +113,25 @@ def _log_rejection(event: Event) -> None:
     log.warning("rejected a caller: %s", reply and reply.reason_str, extra={"address": address})
 
 
+def _reject(association: Association, reply: tuple[int, int, int], why: str) -> None:
+    log.warning("rejected a caller: %s", why, extra={"address": association.requestor.address})
+    association.acse.send_reject(*reply)
+    association.kill()
+
+
 class Listener:
     """`keep` gets a DICOM file and the caller's AE title. It answers once the file is safe."""
 
     def __init__(self, acceptor: Acceptor, keep: Callable[[bytes, str], Status]) -> None:
         self._acceptor, self._keep = acceptor, keep
+        self._admission = Admission(acceptor.max_associations)
         ae = AE(acceptor.ae_title)
         ae.require_called_aet = True
-        ae.maximum_associations = acceptor.max_associations
+        ae.maximum_associations = sys.maxsize  # it would count silent connections too
         ae.maximum_pdu_size = MAX_PDU_BYTES
         ae.add_supported_context(Verification)
         handlers: list[evt.EventHandlerType] = [
+            (evt.EVT_CONN_OPEN, self._admission.opened),
             (evt.EVT_CONN_OPEN, configure_socket),
             (evt.EVT_CONN_OPEN, self._guard),
             (evt.EVT_PDU_SENT, acknowledge_at_once),
@@ -127,10 +140,12 @@ class Listener:
             (evt.EVT_REJECTED, _log_rejection),
             (evt.EVT_C_STORE, self._on_store),
             (evt.EVT_CONN_CLOSE, end_if_unused),
+            (evt.EVT_CONN_CLOSE, self._admission.closed),
         ]
         with ExitStack() as running:
             running.enter_context(tolerant())
             running.callback(ae.shutdown)
+            running.callback(self._admission.stop)
             server = ae.start_server(
                 (acceptor.host, acceptor.port),
                 block=False,
@@ -139,7 +154,7 @@ class Listener:
             )
             if server is None or server.socket is None:
                 raise RuntimeError("pynetdicom did not return its server")
-            server.socket.listen(4 * acceptor.max_associations)
+            server.socket.listen(socket.SOMAXCONN)
             self.port: int = server.server_address[1]
             self._running = running.pop_all()
 
@@ -152,16 +167,14 @@ class Listener:
 
     def _on_request(self, event: Event) -> None:
         association = event.assoc
-        request = association.requestor.primitive
-        if request is None or not self._acceptor.admits(
-            request.calling_ae_title, association.requestor.address
-        ):
-            log.warning("rejected a caller", extra={"address": association.requestor.address})
-            association.acse.send_reject(PERMANENT, BY_USER, CALLING_AE_UNKNOWN)
-            association.kill()
-            return
-        requested = association.requestor.requested_contexts
-        association.acceptor.supported_contexts = _supported(requested)
+        request, address = association.requestor.primitive, association.requestor.address
+        if request is None or not self._acceptor.admits(request.calling_ae_title, address):
+            _reject(association, CALLING_AE_UNKNOWN, "it is not in listener.allowed_callers")
+        elif not self._admission.admit(association):
+            _reject(association, LOCAL_LIMIT_EXCEEDED, "listener.max_associations is reached")
+        else:
+            requested = association.requestor.requested_contexts
+            association.acceptor.supported_contexts = _supported(requested)
 
     def _on_store(self, event: Event) -> Status:
         if _is_discarded(event.context.abstract_syntax):

@@ -2,11 +2,12 @@
 
 import io
 import ipaddress
+import select
 import socket
 import struct
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pydicom
 import pytest
@@ -222,6 +223,20 @@ def test_port_checks_use_up_no_associations():
             socket.create_connection((LOOPBACK, peer().port)).close()
         wait_until(lambda: answers_echo(peer()), 15)
         wait_until(lambda: threading.active_count() <= before, 15)
+
+
+@pytest.mark.parametrize("start", [b"", b"\x01\x00\x00"], ids=["silent", "stalled"])
+def test_a_connection_that_names_no_caller_holds_no_place(start, image, monkeypatch):
+    monkeypatch.setattr("dicom_io.network.admission.MAX_UNNAMED", 20)
+    with ExitStack() as connections, listener(max_associations=1) as (peer, kept):
+        silent = []
+        for _ in range(24):
+            silent.append(socket.create_connection((LOOPBACK, peer().port), 10))
+            connections.enter_context(silent[-1]).sendall(start)
+        with connect(peer(), MR) as connection:
+            connection.store(image)
+        wait_until(lambda: len(select.select(silent, [], [], 0)[0]) >= 4, 10)
+    assert len(kept) == 1
 
 
 def answers_echo(peer):
