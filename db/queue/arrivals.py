@@ -13,10 +13,11 @@ from sqlalchemy.orm import Session
 
 from db import chain
 from db.database import clock, now
-from db.queue.requests import LIVE, Analyse, analysis_request, stored
-from db.queue.studies import identify, identity_of, storable
+from db.queue import pulls, rejections
+from db.queue.requests import LIVE, Analyse, Batch, analysis_request, stored
+from db.queue.studies import identify, identity_of, lock_study, storable
 from db.states import UNFINISHED, JobKind, JobStatus
-from db.tables import Base, Instance, Job, Prediction, Study
+from db.tables import Base, Delivery, Instance, Job, Prediction, Study
 
 MAX_IDENTITIES = 20
 _INSERTS: dict[str, Any] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
@@ -29,6 +30,9 @@ class Arrival:
     sop_uid: str
     size: int
     sender: str
+    rejection_code: str = ""
+    rejected_uids: frozenset[str] = frozenset()
+    """What it takes out of use, if it is a rejection note."""
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -48,11 +52,35 @@ class Arrival:
 def record_instance(session: Session, arrival: Arrival, request: Analyse) -> None:
     """A repeat raises no generation unless it calls for new work, but restarts the quiet time."""
     usual, by_issuer = arrival.keys
+    if request == LIVE:
+        request = pulls.request_at_listener(session, arrival.details["study_uid"])
     study, issuer = session.scalar(_locked(by_issuer)), arrival.details["issuer"]
     study = study or _locked_or_new(session, usual, request)
     if issuer and study.issuer not in ("", issuer):
         study = _locked_or_new(session, by_issuer, request)
-    _add(session, study, arrival, request)
+    if not arrival.rejected_uids:
+        _add(session, study, arrival, request)
+        return
+    _add(session, study, arrival, _terms_of_a_note(session, study, request))
+    code, uids = arrival.rejection_code, arrival.rejected_uids
+    rejections.record(session, study.id, arrival.sha256, code, uids, arrival.sender)
+
+
+def _terms_of_a_note(session: Session, study: Study, request: Analyse) -> Analyse:
+    """A note is no request for a result, so an imported study stays undelivered."""
+    earlier = analysis_request(study.request)
+    has_gone = session.scalar(select(exists().where(Delivery.study_id == study.id)))
+    if request != LIVE or earlier == LIVE or has_gone:
+        return request
+    return Batch(deliver=earlier.deliver)
+
+
+def ask(session: Session, study_id: int, request: Analyse) -> bool:
+    """As if its images had all come again. False if they are awaited live, or may be."""
+    study = lock_study(session, study_id)
+    if _asks_more(request, analysis_request(study.request)):
+        study.generation, study.request = study.generation + 1, stored(request)
+    return analysis_request(study.request) != LIVE
 
 
 @cache
@@ -61,6 +89,7 @@ def _usual_statements(dialect: str) -> tuple[Executable, ...]:
     known = studies.alias()
     same = [known.c[name] == bindparam(f"same_{name}") for name in chain.IDENTITY]
     same.append(known.c.key.in_([bindparam("same_key"), bindparam("same_key_by_issuer")]))
+    same.append(~pulls.is_held(known.c.study_uid))
     free = select(known.c.id).where(*same).with_for_update(skip_locked=True).scalar_subquery()
     touch = update(studies).where(studies.c.id == free).values(last_arrival=clock(dialect))
     return (

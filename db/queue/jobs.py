@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from db import chain
 from db.database import Conflict, now
+from db.queue.pulls import is_held
 from db.queue.requests import Batch, Live, Request, analysis_request, stored
 from db.queue.studies import lock_study
 from db.states import Attention, JobKind, JobStatus, Priority
@@ -18,6 +19,7 @@ ATTEMPTS = 5
 MAX_RETRY_PAUSE_S = 900
 REPUBLISH_S = (5, 60)
 """A job that nobody has claimed is published again, more slowly the longer it has waited."""
+_WAITING = Study.generation > Study.queued_generation, ~is_held(Study.study_uid)
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,7 @@ def _enqueue_analysis(session: Session, study: Study, actor: str) -> Job:
 
 
 def quiet_studies(session: Session, quiet: timedelta, limit: int = 50) -> list[int]:
-    query = select(Study.id).where(
-        Study.generation > Study.queued_generation, Study.last_arrival <= now(session) - quiet
-    )
+    query = select(Study.id).where(*_WAITING, Study.last_arrival <= now(session) - quiet)
     return list(session.scalars(query.order_by(Study.last_arrival).limit(limit)))
 
 
@@ -89,7 +89,7 @@ def _head(size: int) -> Select[Job]:
 
 def first_due(window: int) -> tuple[ScalarSelect[Any], ScalarSelect[Any]]:
     """The earliest last arrival of a waiting study, and the earliest time to publish a job."""
-    waiting = select(func.min(Study.last_arrival)).where(Study.generation > Study.queued_generation)
+    waiting = select(func.min(Study.last_arrival)).where(*_WAITING)
     head = select(func.min(_head(window).subquery().c.not_before))
     return waiting.scalar_subquery(), head.scalar_subquery()
 

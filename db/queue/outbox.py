@@ -170,6 +170,15 @@ def to_reject(session: Session, study_id: int) -> list[Output]:
     return [outputs[number] for number in sorted(held)]
 
 
+def maybe_rejected(session: Session, study_id: int) -> set[int]:
+    """The outputs that a destination may have got, and may have been told to hide since."""
+    rows = entries(session, study_id)
+    live = [e for e in rows if e.may_have_arrived or e.state is DeliveryState.PENDING]
+    notes = (e.id for e in live if session.get_one(Output, e.output_id).kind == REJECTION)
+    latest = max(notes, default=0)
+    return {entry.output_id for entry in rows if entry.may_have_arrived and entry.id < latest}
+
+
 def reports_to_replace(session: Session, study_id: int) -> list[Output]:
     """The latest SR that was delivered, then any later one that a destination may have got."""
     rows = session.execute(

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy.orm import Mapped, mapped_column
 
+from db.states import OrderState
 from db.tables.base import Base
 
 
@@ -21,4 +22,28 @@ class Pull(Base):
     """For the images that a C-MOVE brings to the listener."""
     contents: Mapped[str | None]
     """A digest of what the source listed when it was last fetched in full."""
+    touched_at: Mapped[datetime]
+
+
+class PullOrder(Base):
+    """A pull that the service is to carry out."""
+
+    __tablename__ = "pull_orders"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    source: Mapped[str]
+    query: Mapped[dict[str, Any]]
+    """It may name a patient, so it is emptied when the order ends."""
+    asked: Mapped[str]
+    """The query in words that name nobody."""
+    deliver: Mapped[bool]
+    actor: Mapped[str]
+    state: Mapped[OrderState]
+    attempt: Mapped[int] = mapped_column(default=0)
+    studies: Mapped[int | None]
+    """How many the source has."""
+    counts: Mapped[dict[str, Any]]
+    """How many have met each fate so far."""
+    error: Mapped[str | None]
+    created_at: Mapped[datetime]
     touched_at: Mapped[datetime]

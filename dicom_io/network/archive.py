@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from pydicom import Dataset
+from pydicom.uid import generate_uid
 
 Level = Literal["STUDY", "SERIES", "IMAGE"]
 UNIQUE_KEYS: Mapping[Level, str] = {
@@ -15,6 +16,11 @@ UNIQUE_KEYS: Mapping[Level, str] = {
 }
 Keep = Callable[[bytes], None]
 """Gets a DICOM file. An error that it raises ends the retrieval."""
+
+
+def nothing() -> dict[str, str]:
+    """A match that any archive can answer at once."""
+    return {"StudyInstanceUID": generate_uid(None)}
 
 
 class Storage(Protocol):
@@ -32,6 +38,9 @@ class Archive(Protocol):
 
     def find(self, level: Level, match: Mapping[str, str], fields: Sequence[str]) -> list[Dataset]:
         """Every match, with those of `fields` that the archive has."""
+
+    def retrieval(self) -> str:
+        """The service that `retrieve` would use: C-GET, C-MOVE or WADO-RS."""
 
     def retrieve(self, study_uid: str, series_uid: str, keep: Keep) -> None:
         """After a C-MOVE, the files have gone to the listener instead. Some may be lacking."""

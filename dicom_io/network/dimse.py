@@ -91,7 +91,6 @@ class DimseArchive:
             return _answers("C-FIND", association.send_c_find(query, FIND))
 
     def retrieval(self) -> str:
-        """The service that `retrieve` would use."""
         with self._retrieving() as association:
             return "C-GET" if self._gets(association) else "C-MOVE"
 

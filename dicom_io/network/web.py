@@ -16,7 +16,7 @@ from pydicom.tag import Tag
 from urllib3.exceptions import InvalidHeader, NewConnectionError
 from urllib3.util import Retry
 
-from dicom_io.network.archive import UNIQUE_KEYS, Keep, Level
+from dicom_io.network.archive import UNIQUE_KEYS, Keep, Level, nothing
 from dicom_io.network.send import (
     CLASS_NOT_SUPPORTED,
     CONNECT_SECONDS,
@@ -214,7 +214,7 @@ class WebArchive:
 
     def refused_classes(self, sop_classes: Collection[str]) -> None:
         with self._connected() as connection:
-            connection.page("STUDY", {"StudyInstanceUID": uid.generate_uid(None)}, (), 0)
+            connection.page("STUDY", nothing(), (), 0)
 
     def find(self, level: Level, match: Mapping[str, str], fields: Sequence[str]) -> list[Dataset]:
         """Until a page brings nothing new, since an archive may cut one short and not say so."""
@@ -229,6 +229,9 @@ class WebArchive:
                 if more or len(page) >= PAGE:
                     raise Rejected("it has more matches than it will list")
                 return list(found.values())
+
+    def retrieval(self) -> str:
+        return "WADO-RS"
 
     def retrieve(self, study_uid: str, series_uid: str, keep: Keep) -> None:
         with self._connected() as connection:

@@ -3,10 +3,12 @@
 import io
 import threading
 
+import highdicom as hd
 import pydicom
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
+from pydicom.sr.coding import Code
 from pynetdicom import AE, build_context, evt
 
 from db.queue import studies
@@ -14,6 +16,7 @@ from dicom_io.network.receive import Acceptor, Listener
 from dicom_io.network.send import Peer, connect
 from dicom_io.network.sockets import configure_socket
 from tests.support.servers import LOOPBACK
+from tests.support.studies import encoded
 from worker.cli.demo import free_port
 from worker.ingest.folders import files_under
 from worker.ingest.intake import Intake
@@ -101,6 +104,21 @@ def jpeg_movie(folder):
     dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
     dataset.save_as(folder / "movie.dcm", enforce_file_format=True)
     return folder / "movie.dcm"
+
+
+def rejection_note(images, code):
+    """As a PACS would send it, with this DCM code as its title."""
+    title = Code(code, "DCM", "As the PACS words it")
+    note = hd.ko.KeyObjectSelectionDocument(
+        evidence=images,
+        content=hd.ko.KeyObjectSelection(title, images),
+        series_instance_uid=uid.generate_uid(),
+        series_number=99,
+        sop_instance_uid=uid.generate_uid(),
+        instance_number=1,
+        manufacturer="A PACS",
+    )
+    return encoded(note)
 
 
 def through_listener(bench, folder):

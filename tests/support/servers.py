@@ -134,7 +134,7 @@ class Postgres(Server):
 class Orthanc(Server):
     """Its DICOM port cannot be bound to one address, so it admits only callers on loopback."""
 
-    def __init__(self, cinebeat_port=0, lua=None):
+    def __init__(self, cinebeat_port=0, lua=None, **config):
         super().__init__()
         self.dicom_port = free_port()
         self._config = {
@@ -151,6 +151,9 @@ class Orthanc(Server):
             },
             "LuaScripts": [str(lua)] if lua else [],
             "StableAge": 1,
+            "Plugins": ["/usr/share/orthanc/plugins/libOrthancDicomWeb.so"],
+            "SyncStorageArea": False,
+            **config,
         }
 
     def command(self):
@@ -160,10 +163,27 @@ class Orthanc(Server):
     def is_ready(self):
         return super().is_ready() and is_listening(self.dicom_port)
 
-    def get(self, path):
+    def get(self, path, data=None):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{LOOPBACK}:{self.port}{path}") as response:
+        with opener.open(f"http://{LOOPBACK}:{self.port}{path}", data) as response:
             return json.load(response)
+
+    def put(self, files):
+        for file in files:
+            self.get("/instances", file)
+
+    def uids(self, study_uid):
+        query = {"Level": "Instance", "Query": {"StudyInstanceUID": study_uid}, "Expand": True}
+        found = self.get("/tools/find", json.dumps(query).encode())
+        return {instance["MainDicomTags"]["SOPInstanceUID"] for instance in found}
+
+    @property
+    def dimse(self):
+        return {"ae_title": "ORTHANC", "host": LOOPBACK, "port": self.dicom_port}
+
+    @property
+    def dicomweb(self):
+        return {"ae_title": "ORTHANC", "url": f"http://{LOOPBACK}:{self.port}/dicom-web"}
 
 
 def storescu(port, folder, *options, called="CINEBEAT"):

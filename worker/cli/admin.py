@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from worker import __version__
-from worker.cli import outbox
+from worker.cli import outbox, pull
 from worker.cli.common import Config, actor, settings_from, site_from
 from worker.cli.terminal import Failure, console
 
 app = typer.Typer()
 app.add_typer(outbox.app, name="outbox")
+app.add_typer(pull.app)
 
 Deliver = Annotated[bool, typer.Option("--deliver", help="Send the results to the destinations.")]
 ReplaceReviewed = Annotated[
@@ -21,7 +22,7 @@ ReplaceReviewed = Annotated[
 
 @app.command()
 def doctor(config: Config = None) -> None:
-    """Check the configuration, database, broker, device, weights, disk and destinations."""
+    """Check the configuration, database, broker, device, weights, disk, outbox and archives."""
     from worker.service.doctor import checks
 
     failures = 0

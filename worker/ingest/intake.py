@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Container
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from db.queue.requests import LIVE, Analyse
 from dicom_io.network.status import Status
 from dicom_io.reading.files import is_own, read_identity, read_start
 from dicom_io.reading.header import DAMAGED, raise_if_failure
+from dicom_io.reading.rejections import note_in
 from worker.site import Site
 from worker.store import Staged
 
@@ -35,19 +37,24 @@ class Intake:
         self._batch = _Batch()
         self._joining, self._committing = threading.Lock(), threading.Lock()
 
-    def take(self, data: bytes, sender: str, request: Analyse = LIVE) -> Status:
-        """Succeeds only once both the file and its row would survive a power cut."""
+    def take(
+        self, data: bytes, sender: str, request: Analyse = LIVE, *, unless: Container[str] = ()
+    ) -> Status:
+        """Succeeds only once both the file and its row would survive a power cut.
+
+        An instance whose UID is in `unless` is acknowledged and discarded.
+        """
         site = self._site
         try:
             if site.store.free_bytes() - len(data) < site.settings.listener.min_free_mb * 1e6:
                 log.error("refused an instance: the disk has less than listener.min_free_mb left")
                 return Status.OUT_OF_RESOURCES
-            return self._keep(data, sender, request)
+            return self._keep(data, sender, request, unless)
         except OSError, MemoryError, SQLAlchemyError:
             log.exception("could not keep an instance")
             return Status.OUT_OF_RESOURCES
 
-    def _keep(self, data: bytes, sender: str, request: Analyse) -> Status:
+    def _keep(self, data: bytes, sender: str, request: Analyse, unless: Container[str]) -> Status:
         with self._site.store.stage(data) as file:
             try:
                 header = read_start(file.path)
@@ -57,7 +64,10 @@ class Intake:
             if header is None or not any(map(header.text, NAMING)):
                 log.warning("refused an instance whose header cannot be parsed")
                 return Status.CANNOT_UNDERSTAND
-            if is_own(header):
+            if is_own(header) or header.uid("SOPInstanceUID") in unless:
+                return Status.SUCCESS
+            note = note_in(file.path, header)
+            if note and not note.sop_uids:
                 return Status.SUCCESS
             arrival = Arrival(
                 identity=vars(read_identity(header)),
@@ -65,8 +75,10 @@ class Intake:
                 sop_uid=header.uid("SOPInstanceUID"),
                 size=len(data),
                 sender=sender,
+                rejection_code=note.code if note else "",
+                rejected_uids=note.sop_uids if note else frozenset(),
             )
-            if request != LIVE or not self._record_with_others(arrival, file):
+            if note or request != LIVE or not self._record_with_others(arrival, file):
                 with self._site.database.write() as session:
                     record_instance(session, arrival, request)
                     self._site.store.admit(file)

@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import cache
 
 from db import chain
-from db.queue import clock, jobs, studies, vitals
+from db.queue import clock, jobs, pulls, studies, vitals
 from db.results import reports
 from worker.service.broker import TASK, make_app
 from worker.site import Site
@@ -62,6 +62,11 @@ class Dispatcher:
             expired = jobs.expired_leases(session)
             refusals = reports.unreported_refusals(session, patience)
             failed, ahead = jobs.due_for_retry(session), clock.any_ahead(session)
+            abandoned = pulls.any_abandoned(session)
+        if abandoned:
+            log.warning("a pull broke off, so what it fetched is analysed as it is")
+            with self._database.write() as session:
+                pulls.release_abandoned(session)
         if ahead:
             log.warning("the clock has gone back")
             with self._database.write() as session:
@@ -93,6 +98,7 @@ class Dispatcher:
         self._site.store.sweep()
         with self._database.write() as session:
             vitals.forget_silent(session)
+            pulls.forget_old(session)
             head = chain.head(session)
         if self._last_daily is None or time.monotonic() - self._last_daily >= DAY_SECONDS:
             log.info("the head of the audit chain", extra={"head": head})

@@ -6,35 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 
 from kombu.exceptions import OperationalError as BrokerError
-from pydicom import uid
 from sqlalchemy.exc import SQLAlchemyError
 
 from db.queue import undelivered, vitals
-from dicom_io.network.dimse import DimseArchive
-from dicom_io.network.send import Rejected, Unreachable
 from pipeline.networks.model_folder import ModelError, ModelFolder
-from worker.ingest.remotes import archive_of
+from worker.ingest.remotes import Fault, probe
 from worker.logs import safe_text
 from worker.service.broker import make_app
 from worker.settings import ConfigError, Settings
-from worker.settings.pacs import Destination, Source
 from worker.site import Site, open_site, open_store
 from worker.store import SET_ASIDE
 from worker.upkeep import unowned
-
-CLASSES = {
-    "seg": uid.SegmentationStorage,
-    "sr": uid.Comprehensive3DSRStorage,
-    "map": uid.ParametricMapStorage,
-    "summary": uid.SecondaryCaptureImageStorage,
-    "pdf": uid.EncapsulatedPDFStorage,
-    "movie": uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
-    "rejection": uid.KeyObjectSelectionDocumentStorage,
-}
-
-
-class Fault(Exception):
-    """Its message says how to mend it."""
 
 
 @dataclass(frozen=True)
@@ -98,28 +80,6 @@ def _outbox(settings: Settings) -> str:
     return "nothing is stranded or refused"
 
 
-def _destination(destination: Destination, settings: Settings) -> str:
-    kinds = {CLASSES[kind]: kind for kind in sorted(destination.kinds)}
-    refused = archive_of(destination, settings).refused_classes(kinds)
-    if refused is None:
-        return f"{destination.address} answers QIDO-RS; STOW-RS cannot be asked what it takes"
-    if refused:
-        names = ", ".join(f"{kind} ({c.name})" for c, kind in kinds.items() if c in refused)
-        raise Fault(
-            f"{destination.address} does not take {names}. Allow that in the PACS, or take it out "
-            "of this destination's objects or rejection_notes."
-        )
-    return f"{destination.address} answers C-ECHO, and takes {', '.join(kinds.values())}"
-
-
-def _source(source: Source, settings: Settings) -> str:
-    archive = archive_of(source, settings)
-    archive.find("STUDY", {"StudyInstanceUID": uid.generate_uid(None)}, ())
-    if isinstance(archive, DimseArchive):
-        return f"{source.address} answers C-FIND, and offers {archive.retrieval()}"
-    return f"{source.address} answers QIDO-RS"
-
-
 def checks(settings: Settings) -> Iterator[Check]:
     plan: list[tuple[str, Callable[[Settings], str], str]] = [
         ("disk", _disk, "Free some space, or point data_dir at a folder that this user can write."),
@@ -133,12 +93,8 @@ def checks(settings: Settings) -> Iterator[Check]:
         ("weights", _weights, "Reinstall cinebeat, or correct model_dir."),
         ("device", _device, ""),
     ]
-    mend = f"Check that it is running, and that it knows {settings.listener.ae_title} as a sender."
-    plan += [
-        (f"destination {d.ae_title}", partial(_destination, d), mend) for d in settings.destinations
-    ]
-    mend = f"Check that it is running, and lets {settings.listener.ae_title} query and retrieve."
-    plan += [(f"source {s.ae_title}", partial(_source, s), mend) for s in settings.sources]
+    plan += [(f"destination {d.ae_title}", partial(probe, d), "") for d in settings.destinations]
+    plan += [(f"source {s.ae_title}", partial(probe, s), "") for s in settings.sources]
     yield Check("configuration", True, "every key is known and valid")
     for name, check, remedy in plan:
         try:
@@ -147,5 +103,5 @@ def checks(settings: Settings) -> Iterator[Check]:
             yield Check(name, False, f"{safe_text(error)}. {remedy}")
         except (ConfigError, Fault) as error:
             yield Check(name, False, str(error))
-        except (OSError, ModelError, Unreachable, Rejected, BrokerError) as error:
+        except (OSError, ModelError, BrokerError) as error:
             yield Check(name, False, f"{str(error).rstrip('.')}. {remedy}".strip())

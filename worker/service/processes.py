@@ -13,7 +13,7 @@ from db.queue.vitals import BEAT
 from dicom_io.network.receive import Acceptor, Listener
 from dicom_io.network.sockets import server_context
 from worker.ingest.intake import Intake
-from worker.service import delivery, dispatcher
+from worker.service import delivery, dispatcher, polling
 from worker.settings import ConfigError
 from worker.site import Site
 from worker.ticker import Ticker
@@ -53,7 +53,7 @@ def listening(site: Site) -> Iterator[None]:
 
 @contextmanager
 def dispatching(site: Site) -> Iterator[None]:
-    """The dispatcher, and a sender for each destination."""
+    """The dispatcher, a sender for each destination, and what fetches from each source."""
     made = dispatcher.Dispatcher(site)
     tickers = [
         Ticker("dispatch", dispatcher.TICK_SECONDS, made.dispatch),
@@ -64,6 +64,8 @@ def dispatching(site: Site) -> Iterator[None]:
     for destination in site.settings.destinations:
         sender = delivery.Sender(site, destination)
         tickers.append(Ticker("delivery", delivery.TICK_SECONDS, sender.deliver_one_study))
+    for source in site.settings.sources:
+        tickers += polling.tickers(site, source)
     with ExitStack() as stack:
         for ticker in tickers:
             stack.enter_context(ticker)
