@@ -47,6 +47,16 @@ class DeliveryState(StrEnum):
     CANCELLED = auto()
 
 
+class OrderState(StrEnum):
+    """Of a pull that the service is to carry out."""
+
+    WAITING = auto()
+    RUNNING = auto()
+    DONE = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+
+
 class Attention(IntEnum):
     """A place in the worklist, highest first."""
 

@@ -11,6 +11,7 @@ from dicom_io.selection.grouping import find_loops
 from dicom_io.selection.long_axis import long_axis_loops
 from dicom_io.selection.loops import Loop
 from dicom_io.selection.notes import series_notes, slices_of
+from dicom_io.selection.rejected import without_rejected
 from dicom_io.selection.stacks import Stack, build_stacks
 from pipeline.types import Exam, Flag, Refusal, SeriesNote, Subject
 
@@ -100,9 +101,25 @@ class Choices:
 
 def read_exam(paths: Iterable[Path], only_series: Collection[str] | None = None) -> Reading:
     """Later paths count as later arrivals. `only_series` are those that a reviewer chose."""
-    choices = Choices(contents=Contents(), only_series=only_series)
     try:
-        choices = replace(choices, contents=read_frames(paths))
+        contents = read_frames(paths)
+    except Refusal as refusal:
+        return Choices(contents=Contents(), only_series=only_series).reading(refusal)
+    left, rejected = without_rejected(contents)
+    reading = _read_contents(left, only_series)
+    if not (rejected and isinstance(reading.exam, Refusal)):
+        return reading
+    before = _read_contents(contents, only_series)
+    if isinstance(before.exam, Refusal) and before.exam.code == reading.exam.code:
+        return reading
+    used = {*reading.used_paths, *before.used_paths, *(note.path for note in contents.notes)}
+    paths, cine = tuple(sorted(used)), reading.cine_file or before.cine_file
+    return replace(reading, exam=rejected, used_paths=paths, cine_file=cine, choices=None)
+
+
+def _read_contents(contents: Contents, only_series: Collection[str] | None) -> Reading:
+    choices = Choices(contents=contents, only_series=only_series)
+    try:
         loops = find_loops(choices.contents.frames)
         if len(loops) > MAX_LOOPS:
             message = f"The study has {len(loops)} cine slices; the limit is {MAX_LOOPS}."

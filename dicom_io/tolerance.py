@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 
 from pydicom.config import disable_value_validation
 
-LIBRARIES = ("pydicom", "pynetdicom", "highdicom", "dicomweb_client")
+LIBRARIES = ("pydicom", "pynetdicom", "highdicom", "dicomweb_client", "retrying", "urllib3")
 SILENT = logging.CRITICAL + 1
 
 

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping
 from itertools import combinations
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from db import chain
 from db.database import Conflict, now
-from db.queue import outbox
+from db.queue import orders, outbox, pulls
 from db.queue.studies import contradict, lock_study
 from db.results.history import read_history
 from db.states import UNFINISHED, UNSENT, JobStatus
-from db.tables import Document, Instance, Job, Output, Prediction, Pull, Review, Study
+from db.tables import Document, Instance, Job, Output, Prediction, Rejection, Review, Study
 
 
 def with_patient_id(session: Session, patient_id: str, issuer: str | None) -> list[Study]:
@@ -85,13 +85,15 @@ def erase(session: Session, study_id: int, actor: str, unlink: Callable[[str], b
     study, moment = lock_study(session, study_id), now(session)
     if study.erased:
         return 0
-    session.execute(update(Pull).where(Pull.study_uid == study.study_uid).values(study_uid=None))
+    pulls.erase(session, study)
+    orders.cancel_those_naming(session, study)
     for name in (*chain.IDENTITY, "search_name", "salt"):
         setattr(study, name, "")
     study.key, study.identities = None, None
     study.erased, study.queued_generation = True, study.generation
     predictions = select(Prediction.id).where(Prediction.study_id == study_id)
     for statement in (
+        delete(Rejection).where(Rejection.study_id == study_id),
         update(Instance).where(Instance.study_id == study_id).values(sop_uid="", deleted_at=moment),
         update(Document)
         .where(Document.prediction_id.in_(predictions))

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from db import chain
-from db.queue import outbox
+from db.queue import outbox, rejections
 from db.results.standing import MAIN_VALUES, History, Method, Revision
 from db.states import ACTIVE, UNFINISHED, DeliveryState, JobKind, JobStatus
 from db.tables import Document, Instance, Job, MeasuredValue, Prediction, Review, Study
@@ -39,7 +39,7 @@ def _revisions(session: Session, study_id: int, retaken: Retaken) -> dict[int, R
         Instance.study_id == study_id, Instance.deleted_at.is_not(None)
     )
     values = select(MeasuredValue.prediction_id, MeasuredValue.key).join(Prediction).where(own)
-    expired = set(session.scalars(gone))
+    expired, rejected = set(session.scalars(gone)), rejections.hashes(session, study_id)
     measured = session.execute(values.where(MeasuredValue.key.in_(MAIN_VALUES))).all()
     query = select(Prediction, Document.settings, Document.identity, Document.inputs).join(Document)
     revisions: dict[int, Revision] = {}
@@ -60,6 +60,7 @@ def _revisions(session: Session, study_id: int, retaken: Retaken) -> dict[int, R
             main_values=frozenset(key for number, key in measured if number == row.id),
             moved=row.moved_to is not None,
             expired=not expired.isdisjoint(inputs),
+            images_rejected=not (row.refusal_code or rejected.isdisjoint(inputs)),
         )
     return revisions
 

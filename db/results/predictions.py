@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from db import chain
 from db.database import now
-from db.queue import jobs, outbox
+from db.queue import jobs, outbox, rejections
 from db.queue.requests import Analyse, Correct, request_of
 from db.queue.studies import mark_used
 from db.results import moves, verdicts
@@ -125,11 +125,19 @@ def commit(
         if verdict.place is Place.CURRENT:
             verdicts.make_current(session, study, history, prediction)
         verdicts.post(session, prediction, verdict, routes)
+        if job.attention and _may_be_misfiled(session, study, history):
+            job.attention = Attention.MISFILED
         if elsewhere and verdict.place is not Place.SUPERSEDED:
             moves.move(session, prediction, elsewhere)
     verdicts.retire_proposed(session, study, history, verdict)
     mark_used(session, study.id, evidence.inputs)
     return verdict.place
+
+
+def _may_be_misfiled(session: Session, study: Study, history: History) -> bool:
+    """Whether the PACS holds a result of images that it says may not be this patient's."""
+    void = history.exposed and history.last_posted and history.last_posted.images_rejected
+    return bool(void) and rejections.doubt_the_patient(session, study.id)
 
 
 def _keep_current(

@@ -50,6 +50,8 @@ class Revision:
     """Its images have since arrived under another patient."""
     expired: bool = False
     """Some of its images are no longer kept."""
+    images_rejected: bool = False
+    """It is a result, and the PACS has since taken some of its images out of use."""
 
     @property
     def untouched(self) -> bool:
@@ -233,7 +235,7 @@ def _same_input(one: Revision, other: Revision) -> bool:
 def _repeats(old: Revision, fact: Measured) -> bool:
     """Only a re-analysis, or the retry of a refusal, asks what another method would say."""
     new = fact.new
-    if old.expired or not _same_input(old, new):
+    if old.expired or old.images_rejected or not _same_input(old, new):
         return False
     return old.method == new.method or (isinstance(fact.request, Live) and not old.refusal_code)
 
@@ -256,7 +258,8 @@ def _beside(history: History, fact: Measured) -> Verdict:
     new, proposed = fact.new, history.proposed
     outdated = bool(proposed and proposed.untouched and not _same_input(proposed, new))
     standing = [other for other in history.open if not (outdated and other == proposed)]
-    same = [other for other in history.revisions if other.fingerprint == new.fingerprint]
+    usable = (other for other in history.revisions if not other.images_rejected)
+    same = [other for other in usable if other.fingerprint == new.fingerprint]
     if not any(other in standing or not other.untouched for other in same):
         place = Place.SUPERSEDED if fact.overtaken else Place.PROPOSED
         return Verdict(place, retires_proposed=not fact.overtaken)
@@ -291,6 +294,10 @@ def _check_usable(revision: Revision) -> None:
     if revision.moved:
         raise Conflict(
             "These images have moved to another patient, so this result can only be withdrawn."
+        )
+    if revision.images_rejected:
+        raise Conflict(
+            "The PACS has rejected images of this result, so it can only be withdrawn or replaced."
         )
     if revision.expired:
         raise Conflict("This result's images have expired. Have the PACS send the study again.")
@@ -341,7 +348,8 @@ def _reported(history: History, fact: Reported) -> Verdict:
         return Verdict()  # an administrator has had it replaced, in the PACS too
     moved = revision.moved or bool(history.current and history.current.moved)
     if revision.review_state is ReviewState.ACCEPTED:
-        return Verdict() if moved else Verdict(cancel=Cancel.ALL, send=Send.MISSING)
+        void = moved or revision.images_rejected
+        return Verdict() if void else Verdict(cancel=Cancel.ALL, send=Send.MISSING)
     needless = moved and not history.exposed
     return Verdict() if needless else Verdict(cancel=Cancel.ALL, send=Send.REPORT)
 
@@ -356,6 +364,8 @@ def _resend(history: History, revision: Revision) -> Verdict:
         return Verdict(cancel=Cancel.ALL, send=Send.REPORT)
     if revision.moved:
         raise Conflict(f"{name} is not sent, because its images have moved to another patient.")
+    if revision.images_rejected:
+        raise Conflict(f"{name} is not sent, because the PACS has rejected some of its images.")
     waits = revision.corrected or (history.hold and not revision.refusal_code)
     if waits and revision.review_state is ReviewState.UNREVIEWED:
         raise Conflict(f"{name} is held until a reviewer accepts it.")

@@ -6,7 +6,8 @@ from db.tables.events import ChainHead, Event, Mention
 from db.tables.installation import Heartbeat, Installation
 from db.tables.jobs import Job
 from db.tables.predictions import Document, MeasuredValue, Output, Prediction
-from db.tables.pulls import Pull
+from db.tables.pulls import Pull, PullOrder
+from db.tables.rejections import Rejection
 from db.tables.reviews import Review
 from db.tables.studies import Instance, Study
 from db.tables.users import ApiToken, LoginAttempt, LoginSession, User
@@ -29,6 +30,8 @@ __all__ = [
     "Output",
     "Prediction",
     "Pull",
+    "PullOrder",
+    "Rejection",
     "Review",
     "Study",
     "User",

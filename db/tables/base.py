@@ -15,7 +15,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase
 
-from db.states import DeliveryState, JobKind, JobStatus, ReviewState
+from db.states import DeliveryState, JobKind, JobStatus, OrderState, ReviewState
 
 
 class _Named(TypeDecorator[StrEnum]):
@@ -54,6 +54,7 @@ class Base(DeclarativeBase):
         JobStatus: _Named(JobStatus),
         ReviewState: _Named(ReviewState),
         DeliveryState: _Named(DeliveryState),
+        OrderState: _Named(OrderState),
     }
 
 

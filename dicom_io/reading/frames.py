@@ -20,6 +20,7 @@ from dicom_io.reading.files import (
 )
 from dicom_io.reading.header import DAMAGED, Header, flattened, raise_if_failure
 from dicom_io.reading.kinds import why_not_cine
+from dicom_io.reading.rejections import RejectionNote, note_in
 from dicom_io.tolerance import tolerant
 from pipeline.types import Refusal
 
@@ -120,6 +121,7 @@ class Contents:
     frames: list[Frame] = field(default_factory=list)
     passed_over: dict[Series, str] = field(default_factory=dict)
     damaged: list[Damaged] = field(default_factory=list)
+    notes: dict[SourceFile, RejectionNote] = field(default_factory=dict)
 
 
 @lru_cache(maxsize=256)
@@ -242,6 +244,9 @@ def read_frames(paths: Iterable[Path]) -> Contents:
                         series=instance.series, sop_uid=instance.sop_uid, multi_frame=multi_frame
                     )
                 )
+        elif note := note_in(path, instance.header):
+            contents.notes[instance] = note
+            contents.passed_over[instance.series] = "a rejection note"
         elif instance.sop_class != uid.MediaStorageDirectoryStorage:
             contents.passed_over.setdefault(instance.series, "not an MR image")
         if len(contents.frames) > MAX_FRAMES:

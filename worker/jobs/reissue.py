@@ -22,6 +22,7 @@ from dicom_io.writing.report import write_notice
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import Refusal
 from worker import steps
+from worker.jobs import rejection
 from worker.jobs.files import JobFiles, as_written
 from worker.jobs.recipe import overlays_hash, recipe_of
 from worker.report.objects import SUMMARY, write_reports
@@ -69,13 +70,18 @@ def reissue(site: Site, lease: jobs.Lease, folder: Path) -> None:
         if not isinstance(exam, DicomExam):
             raise FileNotFoundError("the images of the accepted result no longer make a cine")
         analysis = Overlays(site.store.intact_path(overlays)).analysis(result)
-        images = [as_written(output) for output in outputs if output.kind in ("seg", "map")]
+        renewed = rejection.renewed(site, prediction, outputs, folder)
+        latest = {each.name: each for each in (*map(as_written, outputs), *renewed)}
+        images = [each for each in latest.values() if each.kind in ("seg", "map")]
         report = Report(**document.settings)
         objects = write_reports(exam, analysis, images, report, edition, folder, Stopwatch())
+        objects = [*renewed, *objects]
     else:
         hashes = [*reversed(document.inputs), *own_reports]
         why = WITHDRAWN if review else Refusal(**document.result["refusal"])
-        objects = _without_numbers(_source(site, hashes, identity), why, edition, folder)
+        source = _source(site, hashes, identity)
+        objects = _without_numbers(source, why, edition, folder)
+        objects += rejection.notes(site, prediction, source, edition, folder)
     files = JobFiles(folder, objects)
     files.announce(site, lease)
     with site.database.write() as session:

@@ -27,6 +27,7 @@ class Standing:
     proposed: bool
     moved_result: int | None
     """The current result of the patient to whom its images have moved."""
+    images_rejected: bool
     unmeasured: bool
     exposed: bool
     latest_review: int | None
@@ -94,6 +95,7 @@ def standing_of(site: Site, listed: queries.Row, prediction: queries.Row) -> Sta
         other_identities=other_identities(study, identity),
         proposed=revision == history.proposed,
         moved_result=moved_result,
+        images_rejected=revision.images_rejected,
         unmeasured=history.unmeasured,
         exposed=history.exposed,
         latest_review=decisions[-1]["id"] if decisions else None,
