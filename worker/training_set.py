@@ -65,9 +65,9 @@ def _signed(session: Session) -> dict[int, tuple[object, ...]]:
 
 def _first_drawn(session: Session, number: int) -> int:
     """The revision in which the machine drew the contours that this one started from."""
-    corrects = session.get_one(Prediction, number).corrects
-    redrawn = recipe_of(session, session.get_one(Job, number)).base is None
-    return number if corrects is None or redrawn else _first_drawn(session, corrects)
+    changes = recipe_of(session, session.get_one(Job, number)).changes
+    base = changes and (changes.restore or session.get_one(Prediction, number).corrects)
+    return _first_drawn(session, base) if base else number
 
 
 def _case(site: Site, number: int) -> Case:

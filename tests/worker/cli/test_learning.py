@@ -140,6 +140,22 @@ def test_only_signed_contours_leave_and_a_patients_visits_share_a_number(bench, 
     assert CliRunner().invoke(app, ["export-training", "--out", str(out)]).exit_code == 2
 
 
+def test_restoring_the_machines_revision_is_no_correction(
+    bench, outlined, cli, tmp_path, monkeypatch
+):
+    def corrected(exam, correction, *_):
+        return replace(correction.base, labels=np.roll(correction.base.labels, correction.ed_phase))
+
+    monkeypatch.setattr(steps, "correct", corrected)
+    first = visit(bench, 0, "P")
+    bench.correct(first, ed_phase=1)
+    bench.work()
+    bench.correct(bench.rows()[0]["id"], restore=first)
+    bench.work()
+    bench.decide(bench.rows()[0]["id"])
+    assert "1 accepted." in cli(bench, "export-training", "--out", tmp_path / "cases")
+
+
 def test_a_case_runs_from_the_base_and_is_seen_from_the_apex(bench, outlined, cli, tmp_path):
     outlined.update(base_first=False, clockwise=False)
     bench.decide(visit(bench, 0, "P"))
