@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 from rich.progress import MofNCompleteColumn, Progress
@@ -14,10 +15,12 @@ from pipeline.networks.model_folder import ModelFolder
 from worker.cli.terminal import console, plain
 from worker.cohort.body_sizes import BodySize, SizeRow, SizesError, match_sizes, read_sizes
 from worker.cohort.finding import TABLE, Cohort, find
-from worker.cohort.run import Analyst, Outcome, Table, process_count
-from worker.offline import inputs_at_risk
 from worker.report.wording import gist
 from worker.settings import Settings
+from worker.threads import usable_processors
+
+if TYPE_CHECKING:
+    from worker.cohort.run import Analyst, Outcome
 
 LISTED = 5
 
@@ -47,12 +50,17 @@ def _find(paths: Sequence[Path], out: Path, processes: int) -> Cohort:
         cohort = find(
             paths, out, processes, lambda n: progress.update(task, total=n, advance=1, refresh=True)
         )
+    _note("No study was found in", cohort.empty)
+    return cohort
+
+
+def _protect_inputs(paths: Sequence[Path], cohort: Cohort, out: Path) -> None:
+    from worker.offline import inputs_at_risk
+
     folders = [out / member.folder for member in cohort.members]
     inputs = [*paths, *(each for m in cohort.members for each in (m.whole or m.path, *m.folders))]
     if lost := inputs_at_risk(inputs, folders):
         raise typer.BadParameter(f"results would be written over the input {plain(lost[0])}")
-    _note("No study was found in", cohort.empty)
-    return cohort
 
 
 def _sizes(rows: Sequence[SizeRow], cohort: Cohort) -> list[BodySize]:
@@ -72,6 +80,8 @@ def _say(place: str, folder: Path, outcome: Outcome) -> None:
 
 
 def _run(analyst: Analyst, cohort: Cohort, sizes: list[BodySize]) -> Counter[str]:
+    from worker.cohort.run import Table
+
     members, out = cohort.members, analyst.out
     table, statuses, reused = Table(members), Counter[str](), 0
     table.write(out)
@@ -105,18 +115,21 @@ def analyze(
     jobs: int | None,
     pdf: bool,
 ) -> Counter[str]:
-    """How many studies have each status."""
+    """How many studies have each status. torch is imported only once the studies are found."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    gc.freeze()  # or a child's first collection would copy every page that it shares
-    model, processes = ModelFolder(settings.model_dir), jobs or process_count(settings)
+    model = ModelFolder(settings.model_dir)
     if body_sizes and body_sizes.resolve() == (out / TABLE).resolve():
         raise typer.BadParameter(f"results would be written over the input {plain(body_sizes)}")
     try:
         rows = read_sizes(body_sizes) if body_sizes else None
-        cohort = _find(paths, out, processes)
+        cohort = _find(paths, out, jobs or usable_processors())
         sizes = [BodySize()] * len(cohort.members) if rows is None else _sizes(rows, cohort)
     except SizesError as error:
         raise typer.BadParameter(plain(error), param_hint="--body-sizes") from None
-    processes = min(processes, len(cohort.members))
+    _protect_inputs(paths, cohort, out)
+    from worker.cohort.run import Analyst, process_count
+
+    gc.freeze()  # or a child's first collection would copy every page that it shares
+    processes = min(jobs or process_count(settings), len(cohort.members))
     analyst = Analyst(out=out, settings=settings, model=model, pdf=pdf, processes=processes)
     return _run(analyst, cohort, sizes)

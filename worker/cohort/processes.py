@@ -1,7 +1,7 @@
 """Maps a function over items in forked processes, so that a crash costs only the item in hand.
 
 `ProcessPoolExecutor` would fail every item when one process is killed, and its processes outlive a
-parent that is. A fork server would spend seconds importing torch again, even for a single study.
+parent that is. A fork server would spend seconds importing torch again.
 """
 
 import multiprocessing
@@ -40,6 +40,9 @@ def in_processes[Item, Done](
     work: Callable[[Item], Done], items: Sequence[Item], count: int
 ) -> Iterator[tuple[int, Done | Crash]]:
     """Each item's index and outcome, as they finish. The caller must have no other threads."""
+    if len(items) == 1:  # a crash could cost no other
+        yield 0, work(items[0])
+        return
     context, waiting = multiprocessing.get_context("fork"), iter(range(len(items)))
     processes: dict[Connection, BaseProcess] = {}
     busy: dict[Connection, int] = {}
