@@ -41,7 +41,7 @@ def main():
     before = state()
     import cinebeat
 
-    cinebeat.analyze(sys.argv[1], out=sys.argv[2])
+    cinebeat.analyze(sys.argv[1], out=sys.argv[2], pdf=True)
     after = state()
     if changed := {name: after[name] for name in before if before[name] != after[name]}:
         sys.exit(f"changed: {changed}")

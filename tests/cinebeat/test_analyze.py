@@ -13,6 +13,7 @@ import pytest
 import cinebeat
 from cinebeat._models import models_for
 from pipeline.evaluation.metrics import dice
+from pipeline.types import Refusal
 from tests.support.installation import cinebeat as command
 from tests.support.studies import SMALL
 
@@ -25,7 +26,7 @@ BLANK = np.zeros((2, 5, 8, 8))
 def study(phantom_scan, tmp_path_factory):
     """Its header holds things that the DICOM libraries warn of."""
     scan = phantom_scan.copy().update(PatientName="ONEWORD")
-    return scan.write(tmp_path_factory.mktemp("api") / "study")
+    return scan.write(tmp_path_factory.mktemp("api") / "study" / "deep").parent
 
 
 def untimed(document):
@@ -40,22 +41,41 @@ def test_the_examples_in_the_docs_run_and_find_the_phantom(study, tmp_path, monk
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)), names)
     result = names["result"]
-    assert names["ef_percent"] == {"phantom": pytest.approx(SMALL.ef_percent, abs=4)}
+    assert [(row["path"], row["lv_ef_percent"]) for row in names["rows"]] == [
+        ("STUDIES/empty", None),
+        ("STUDIES/phantom", pytest.approx(SMALL.ef_percent, abs=4)),
+    ]
     assert names["stroke_ml"] == pytest.approx(result.values["lv_sv_ml"], abs=0.2)
     assert names["wall_signal"] < result.pixels[result.labels == cinebeat.LV].mean() / 2
     assert names["from_array"].values["lv_edv_ml_m2"] == pytest.approx(
         result.values["lv_edv_ml_m2"], rel=0.01
     )
+    assert result.values["body_surface_m2"] == round((175 * 72 / 3600) ** 0.5, 2)
     assert {path.name for path in tmp_path.iterdir()} == {"STUDY_FOLDER", "STUDIES", "results"}
 
 
-def test_out_gets_what_the_command_writes(study, tmp_path):
+@pytest.fixture(scope="module")
+def called(study):
+    """A process of its own that has analysed the study into `api`, beside it."""
+    script = Path(__file__).with_name("process_state.py")
+    command = [sys.executable, script, study, study.with_name("api")]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_importing_and_calling_are_quiet_and_leave_the_process_as_it_was(called):
+    assert (called.returncode, called.stdout, called.stderr) == (0, "", "")
+
+
+def test_out_gets_what_the_command_writes(study, called, analysis, tmp_path):
     assert command("analyze", study, "--out", tmp_path, "--pdf").returncode == 0
-    result = cinebeat.analyze(str(study), out=tmp_path / "api", pdf=True)
-    theirs, ours = tmp_path / "study", tmp_path / "api"
-    assert {path.name for path in ours.iterdir()} == {path.name for path in theirs.iterdir()}
-    assert json.loads((ours / "result.json").read_text()) == result.to_dict()
-    assert untimed(json.loads((theirs / "result.json").read_text())) == untimed(result.to_dict())
+    folders = tmp_path / "study", study.with_name("api")
+    theirs, ours = ({path.name for path in folder.iterdir()} for folder in folders)
+    assert theirs == ours >= {"report.dcm", "summary.dcm", "report.png", "report.pdf"}
+    assert [len(list(folders[0].glob(f"{kind}_*.dcm"))) for kind in ("seg", "saliency")] == [2, 2]
+    assert (folders[0] / "report.pdf").read_bytes().startswith(b"%PDF")
+    theirs, ours = (json.loads((folder / "result.json").read_text()) for folder in folders)
+    assert untimed(theirs) == untimed(ours)
+    assert ours["lv"]["ef_percent"] == pytest.approx(analysis.result.lv["ef_percent"], abs=0.2)
 
 
 def test_an_array_is_left_alone_and_its_labels_lie_on_it(cine, tmp_path):
@@ -80,14 +100,18 @@ def test_an_array_is_left_alone_and_its_labels_lie_on_it(cine, tmp_path):
     assert values["lv_edv_ml_m2"] is None
     assert result.curves["segment_radius_mm"].shape == (6, SMALL.phases)
     assert result.segments["thickness_mm"].shape == (16,)
+    assert json.loads((tmp_path / "result.json").read_text()) == result.to_dict()
     written = nibabel.load(tmp_path / "labels.nii.gz")
     assert np.array_equal(np.asarray(written.dataobj).T, result.labels)
     assert written.header.get_zooms()[:3] == pytest.approx(SPACING[::-1])
 
 
-def test_a_given_weight_overrides_the_files_and_must_be_plausible(study):
-    heavier = cinebeat.analyze(study, weight_kg=100)
-    assert heavier.values["body_surface_m2"] == round((175 * 100 / 3600) ** 0.5, 2)
+def test_a_given_weight_overrides_the_files_and_must_be_plausible(study, monkeypatch):
+    def refuse(exam, *_):
+        raise Refusal("seen", f"{exam.subject.height_cm:g} cm, {exam.subject.weight_kg:g} kg")
+
+    monkeypatch.setattr("worker.steps.analyse_exam", refuse)
+    assert cinebeat.analyze(study, weight_kg=100).refusal.message == "175 cm, 100 kg"
     with pytest.raises(ValueError, match=r"1\.75 cm with 72 kg"):
         cinebeat.analyze(study, height_cm=1.75)
 
@@ -138,15 +162,6 @@ def test_a_wrong_argument_is_named(source, options, error, words, tmp_path, monk
 def test_the_models_are_loaded_once():
     first, second = (models_for(None, device="auto", float32=False) for _ in range(2))
     assert first is second
-
-
-def test_importing_and_calling_are_quiet_and_leave_the_process_as_it_was(study, tmp_path):
-    script = Path(__file__).with_name("process_state.py")
-    done = subprocess.run(
-        [sys.executable, script, study, tmp_path], capture_output=True, text=True, check=False
-    )
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-    assert (tmp_path / "report.dcm").exists()
 
 
 def test_importing_loads_no_heavy_library():

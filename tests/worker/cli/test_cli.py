@@ -12,6 +12,7 @@ import nibabel
 import numpy as np
 import pytest
 import torch
+from typer.testing import CliRunner
 
 from db.queue.requests import Batch
 from pipeline.evaluation.metrics import dice
@@ -19,6 +20,7 @@ from pipeline.types import LV
 from tests.support.installation import cinebeat, write_config
 from tests.support.studies import SMALL, analyse_cine
 from worker.cli.demo import free_port
+from worker.cli.main import app
 from worker.ingest.archive import import_files
 
 
@@ -34,13 +36,22 @@ def run(bench, tmp_path):
         destinations=destinations,
         listener={"min_free_mb": 1},
     )
-    return lambda *arguments, **options: cinebeat(*arguments, "--config", config, **options)
+
+    def run(*arguments, as_process=False, **options):
+        """A process takes seconds to start, but only it turns errors into an exit status."""
+        words = [*map(str, arguments), "--config", str(config)]
+        if as_process:
+            return cinebeat(*words, **options)
+        return CliRunner().invoke(app, words, catch_exceptions=False, **options)
+
+    return run
 
 
-def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, models, scan, tmp_path):
+def test_analyze_takes_nifti_files_and_acdc_folders(cine, analysis, models, tmp_path):
     patient = tmp_path / "patient101"
     patient.mkdir()
-    pair = nibabel.Nifti1Image(cine.pixels[[SMALL.es_phase, 0], ::-1].T, np.eye(4))
+    pixels = np.ascontiguousarray(cine.pixels[[SMALL.es_phase, 0], ::-1])
+    pair = nibabel.Nifti1Image(pixels.T, np.eye(4))
     pair.header.set_zooms((1.8, 1.8, 10, 1))
     nibabel.save(pair, patient / "patient101_4d.nii.gz")
     nibabel.save(pair, tmp_path / "pair.nii")
@@ -48,22 +59,16 @@ def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, models, scan
         b"\xef\xbb\xbfHeight: 175,0\r\nWeight: 72\r\nED: 1\r\nGroup: HCM\r\n"
     )
     (tmp_path / "cut.nii.gz").write_bytes((patient / "patient101_4d.nii.gz").read_bytes()[:9000])
-    scan.write(tmp_path / "dicom" / "deep")
     out = tmp_path / "out"
     (out / "cut.nii.gz").mkdir(parents=True)
     (out / "cut.nii.gz" / "labels.nii.gz").touch()
-    names = ["dicom", "patient101", "pair.nii", "cut.nii.gz"]
+    names = ["patient101", "pair.nii", "cut.nii.gz"]
     done = cinebeat("analyze", *(tmp_path / name for name in names), "--out", out, "--pdf")
     assert done.returncode == 3, done.stderr
-    dicom, acdc, single, cut = (
-        json.loads((out / name / "result.json").read_text()) for name in names
-    )
-    assert dicom["lv"]["ef_percent"] == pytest.approx(
-        analysis.result.values["lv_ef_percent"], abs=0.2
-    )
-    two_phases = replace(cine, pixels=cine.pixels[[0, SMALL.es_phase]], phase_times_ms=None)
+    acdc, single, cut = (json.loads((out / name / "result.json").read_text()) for name in names)
+    two_phases = replace(cine, pixels=pixels, phase_times_ms=None, orientation=None)
     expected = analyse_cine(two_phases, models).result
-    assert acdc["lv"]["edv_ml_m2"] == pytest.approx(expected.lv["edv_ml_m2"], rel=0.01)
+    assert acdc["lv"]["edv_ml_m2"] == pytest.approx(expected.lv["edv_ml_m2"], abs=0.1)
     assert (acdc["cine"]["ed_phase"], acdc["cine"]["es_phase"], single["lv"]["edv_ml_m2"]) == (
         1,
         0,
@@ -75,16 +80,15 @@ def test_analyze_takes_dicom_nifti_and_acdc_folders(cine, analysis, models, scan
         None,
     )
     assert [path.name for path in (out / "cut.nii.gz").iterdir()] == ["result.json"]
-    assert len(list((out / "dicom").glob("*.dcm"))) == 6
-    assert (out / "dicom" / "report.pdf").read_bytes().startswith(b"%PDF")
+    assert (out / "pair.nii" / "report.pdf").read_bytes().startswith(b"%PDF")
     labels = nibabel.load(out / "pair.nii" / "labels.nii.gz")
     assert (labels.shape, labels.header.get_zooms()) == (pair.shape, pair.header.get_zooms())
     assert dice(np.asarray(labels.dataobj).T[1, ::-1] == LV, analysis.labels[0] == LV) > 0.98
 
 
-def test_help_and_the_services_parent_do_not_import_torch():
+def test_help_the_services_parent_and_the_search_for_studies_do_not_import_torch():
     modules = "worker.cli.main, worker.web.server, worker.service.processes, "
-    modules += "worker.service.celery_worker, worker.service.doctor"
+    modules += "worker.service.celery_worker, worker.service.doctor, worker.cli.cohort"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
@@ -112,10 +116,10 @@ def test_an_archive_is_imported_audited_and_erased(run, bench, scan, pacs, tmp_p
     assert "PACS" in run("outbox").stdout
     assert "0 studies" in run("reanalyze").stdout
     assert json.loads(run("audit", "stats", "--json").stdout)[0]["studies"] == 1
-    assert run("erase", "P7", "--yes").returncode == 0
-    assert run("audit", "verify").returncode == 0
+    assert run("erase", "P7", "--yes").exit_code == 0
+    assert run("audit", "verify").exit_code == 0
     bench.sql("UPDATE measurements SET value = 1 WHERE key = 'lv_ef_percent'")
-    failed = run("audit", "verify")
+    failed = run("audit", "verify", as_process=True)
     assert (failed.returncode, failed.stdout.split(":")[0]) == (1, "prediction 1")
 
 
@@ -132,9 +136,9 @@ def test_an_interrupted_import_resumes(bench, scan, tmp_path):
 def test_users_have_no_default_and_no_short_password(run):
     assert run("users", "list").stdout.split() == ["Name", "Role", "Enabled"]
     add = "users", "add", "r.one", "--role", "reviewer", "--password-stdin"
-    assert run(*add, input="short\n").returncode == 2
-    assert run(*add, input="long enough to pass\n").returncode == 0
-    assert run("users", "disable", "r.one").returncode == 0
+    assert run(*add, input="short\n").exit_code == 2
+    assert run(*add, input="long enough to pass\n").exit_code == 0
+    assert run("users", "disable", "r.one").exit_code == 0
     assert run("users", "list").stdout.split()[3:] == ["r.one", "reviewer", "no"]
 
 
