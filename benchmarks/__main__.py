@@ -5,10 +5,9 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks.timing import Options
-from worker.threads import usable_processors
+from worker.threads import usable_processors, wait_without_spinning
 
-USUAL = ("job", "saliency", "receiving", "service", "scaling", "worklist")
+USUAL = ("job", "cohort", "saliency", "receiving", "service", "scaling", "worklist")
 
 parser = argparse.ArgumentParser("python -m benchmarks")
 parser.add_argument(
@@ -17,10 +16,13 @@ parser.add_argument(
 parser.add_argument(
     "--device", default="cpu", help="cuda also checks the results against the CPU's"
 )
-parser.add_argument("--studies", type=int, help="for the backlog (50) and the soak (200)")
+parser.add_argument("--studies", type=int, help="for the cohort, backlog (50) and the soak (200)")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - {*USUAL, "soak"}:
     parser.error(f"there is no part called {unknown.pop()}")
+
+wait_without_spinning()
+from benchmarks.timing import Options  # noqa: E402
 
 data = os.environ.get("CINEBEAT_TEST_DATA")
 os.environ["CINEBEAT_WORKER__DEVICE"] = arguments.device

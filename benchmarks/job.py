@@ -55,5 +55,8 @@ def run(options: Options) -> None:
             "total"
         ]
         say(f"in float32: {total:.2f} s, {300 * min(unet, myopari) / total:.1f} times faster")
-    cold = seconds(lambda: cinebeat("analyze", studies[0], "--out", out).check_returncode(), 3)
+    fresh = (out / f"cold{number}" for number in range(3))  # or the command would only resume
+    cold = seconds(
+        lambda: cinebeat("analyze", studies[0], "--out", next(fresh)).check_returncode(), 3
+    )
     say(f"a cold analyze takes {cold - totals[0]:.1f} s more than a warm job")
