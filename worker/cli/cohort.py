@@ -46,7 +46,7 @@ def _note(text: str, items: Sequence[object]) -> None:
 
 def _find(paths: Sequence[Path], out: Path, processes: int) -> Cohort:
     with _progress() as progress:
-        task = progress.add_task("Looking through folders")
+        task = progress.add_task("Looking through folders", total=None)
         cohort = find(
             paths, out, processes, lambda n: progress.update(task, total=n, advance=1, refresh=True)
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.measurements import AHA_SEGMENTS, MEASUREMENTS, SEGMENTAL, WITHHELD_SEGMENTS
-from pipeline.types import Result
+from pipeline.types import Finding, Result
 
 if TYPE_CHECKING:
     from dicom_io.reading.files import Identity
@@ -76,10 +76,16 @@ def _cells(result: Result) -> Row:
         "status": result.status,
         "label": result.diagnosis.label,
         "flags": _codes(flag.code for flag in result.flags),
-        "findings": _codes(f.code + "(borderline)" * f.borderline for f in result.findings),
+        "findings": _codes(map(_finding, result.findings)),
         "model": result.provenance.get("model"),
         "software": result.provenance.get("software"),
     }
+
+
+def _finding(finding: Finding) -> str:
+    """Many measurements share one code, which alone would not say what was found."""
+    which = f":{finding.measurement}:{finding.direction}" * (finding.code == "outside_range")
+    return finding.code + which + "(borderline)" * finding.borderline
 
 
 def _codes(codes: Iterable[str]) -> str:

@@ -1,11 +1,13 @@
 import csv
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.types import Finding
 from worker.report.result import from_json
 from worker.report.spreadsheet import COLUMNS, csv_lines, row
 
@@ -31,6 +33,16 @@ def test_a_refusal_and_a_failure_have_the_same_columns():
     refused, failed = row(from_json(stored)), row(None, status="failed", error="No disk.")
     assert tuple(refused) == tuple(failed) == COLUMNS
     assert (refused["refusal_code"], refused["lv_ef_percent"]) == (stored["refusal"]["code"], None)
+
+
+def test_a_value_outside_its_range_is_named(analysis):
+    said = {"message": "", "source": "", "direction": "low"}
+    findings = (
+        Finding(code="low_lv_ef", measurement="lv_ef_percent", **said),
+        Finding(code="outside_range", measurement="lv_mass_g_m2", borderline=True, **said),
+    )
+    cells = row(replace(analysis.result, findings=findings))
+    assert cells["findings"] == "low_lv_ef outside_range:lv_mass_g_m2:low(borderline)"
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0")), st.sampled_from("=+-@\t"))
