@@ -2,11 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from pydicom.charset import convert_encodings, default_encoding
+from pydicom.datadict import DicomDictionary
 from pydicom.dataelem import DataElement, RawDataElement, convert_raw_data_element
 from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
@@ -24,17 +26,30 @@ def raise_if_failure(error: Exception) -> None:
         raise error
 
 
-Elements = dict[int, DataElement | RawDataElement]
+class Encoded(NamedTuple):
+    tag: int
+    vr: str | None
+    value: bytes
+    little_endian: bool
 
-_NOT_ABOUT_THE_FRAME = {
-    Tag(keyword) for keyword in ("ReferencedImageSequence", "DerivationImageSequence")
-}
+
+type Elements = dict[int, Encoded | tuple[str, ...]]
+"""By plain numbers, because pydicom's tags hash and compare slowly."""
+
+_NOTHING: Elements = {}
+_NOT_TEXT = ("SQ", "OB", "OW", "OB or OW", "OF", "OD", "OL", "OV", "UN")
+_ATTRIBUTES = {tag for tag, entry in DicomDictionary.items() if entry[0] not in _NOT_TEXT}
+_shared = lru_cache(maxsize=4096)(Encoded)
+"""The files of a study repeat nearly all their values, which are then held and decoded once."""
 
 
 @cache
 def _tag(keyword: str) -> int:
-    """Plain numbers, because pydicom's tags compare slowly."""
     return int(Tag(keyword))
+
+
+def tags_of(*keywords: str) -> tuple[int, ...]:
+    return tuple(map(_tag, keywords))
 
 
 def _strings(value: Any) -> tuple[str, ...]:
@@ -44,10 +59,8 @@ def _strings(value: Any) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 @tolerant()
-def _decoded(
-    tag: int, vr: str | None, value: bytes, little_endian: bool, encodings: tuple[str, ...]
-) -> tuple[str, ...]:
-    """Cached, because the files of a study repeat nearly all their values."""
+def _decoded(element: Encoded, encodings: tuple[str, ...]) -> tuple[str, ...]:
+    tag, vr, value, little_endian = element
     raw = RawDataElement(Tag(tag), vr, len(value), value, 0, vr is None, little_endian)
     try:
         return _strings(convert_raw_data_element(raw, encoding=list(encodings)).value)
@@ -56,38 +69,48 @@ def _decoded(
         return ()
 
 
-def _by_number(dataset: Dataset) -> Elements:
-    return {int(tag): element for tag, element in dataset.items()}
+@lru_cache(maxsize=64)
+@tolerant()
+def _encodings(character_set: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(convert_encodings(list(character_set)))
 
 
-def flattened(functional_groups: Dataset) -> Elements:
-    """The attributes inside one item of the shared or per-frame functional groups."""
-    elements: Elements = {}
-    for tag in functional_groups.keys():  # noqa: SIM118 - iterating would decode private groups
-        if not tag.is_private and tag not in _NOT_ABOUT_THE_FRAME:
-            group = functional_groups[tag]
-            if group.VR == "SQ" and group.value:
-                elements |= _by_number(group.value[0])
-    return elements
+def keep(elements: Iterable[DataElement | RawDataElement], until: int = 1 << 32) -> Elements:
+    """Those that a keyword can ask for. It takes no more after a tag of `until` or later."""
+    kept: Elements = {}
+    for element in elements:
+        if (tag := int(element.tag)) in _ATTRIBUTES and element.value is not None:
+            if isinstance(element, RawDataElement):
+                encoded = _shared(tag, element.VR, element.value, element.is_little_endian)
+                kept[encoded.tag] = encoded
+            else:
+                kept[tag] = _strings(element.value)
+        if tag >= until:
+            break
+    return kept
 
 
 class Header:
-    """A dataset, or one frame of it if `overrides` holds the frame's functional groups."""
+    """The standard attributes of a file or of one frame. It holds no sequence and no bulk data."""
 
-    def __init__(self, dataset: Dataset, overrides: Elements | None = None) -> None:
-        self._elements: Elements = _by_number(dataset) | (overrides or {})
-        encodings = dataset.original_character_set or "iso8859"
-        self._encodings = (encodings,) if isinstance(encodings, str) else tuple(encodings)
+    __slots__ = ("_elements", "_encodings", "_overrides")
+
+    def __init__(self, source: Dataset | Elements, overrides: Elements | None = None) -> None:
+        self._elements = keep(source.values()) if isinstance(source, Dataset) else source
+        self._overrides = overrides or _NOTHING
+        self._encodings: tuple[str, ...] = (default_encoding,)
+        if character_set := self.texts("SpecificCharacterSet"):
+            self._encodings = _encodings(character_set)
+        elif isinstance(source, Dataset) and (inherited := source.original_character_set):
+            self._encodings = (inherited,) if isinstance(inherited, str) else tuple(inherited)
+
+    def of_frame(self, functional_groups: Elements) -> Header:
+        return Header(self._elements, functional_groups)
 
     def texts(self, keyword: str) -> tuple[str, ...]:
-        element = self._elements.get(tag := _tag(keyword))
-        if element is None or element.value is None:
-            return ()
-        if isinstance(element, RawDataElement):
-            return _decoded(
-                tag, element.VR, element.value, element.is_little_endian, self._encodings
-            )
-        return _strings(element.value)
+        tag = _tag(keyword)
+        element = self._overrides[tag] if tag in self._overrides else self._elements.get(tag, ())
+        return _decoded(element, self._encodings) if isinstance(element, Encoded) else element
 
     def text(self, *keywords: str) -> str:
         """The first of these attributes that has a value."""
