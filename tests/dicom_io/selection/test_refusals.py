@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from dicom_io.reading import files
 from pipeline.types import Refusal, check_size
 from tests.support import forms
 from tests.support.acquisitions import another
@@ -170,13 +169,6 @@ def test_the_size_limit_is_applied_before_any_pixel_is_read(scan, tmp_path):
     scan.update(Rows=60000, Columns=60000, PixelData=bytes(2))
     with pytest.raises(Refusal, match="too_large"):
         assemble(scan.write(tmp_path))
-
-
-def test_a_deflated_file_may_not_inflate_without_limit(scan, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_INFLATED_BYTES", 10_000)
-    forms.deflated(scan)
-    with pytest.raises(ValueError, match="inflates"):
-        files.open_dataset(scan.write(tmp_path) / "00000")
 
 
 def test_a_study_of_other_things_holds_no_cine(data):

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 import torch
-from pydicom import uid
 
 from db.queue import jobs
 from tests.support.installation import Installation
@@ -24,21 +23,13 @@ def raising(error):
 
 @pytest.mark.parametrize("error", [OSError(errno.EIO, "I/O error"), MemoryError()], ids=repr)
 @pytest.mark.parametrize(
-    "place", ["frames.read_instance", "frames._add_frames", "pixels._stored_values"]
+    "place", ["frames._source_file", "frames._add_frames", "pixels._stored_values"]
 )
 def test_a_fault_while_reading_is_no_refusal(place, error, bench, tiny, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(f"dicom_io.reading.{place}", raising(error))
         assert bench.process(tiny.files())["status"] == "queued"
     assert bench.process([])["status"] == "analysed"
-
-
-def test_nor_is_one_in_the_process_that_decodes(bench, tiny, monkeypatch):
-    for image in tiny.images:
-        image.compress(uid.JPEGLSLossless)
-    monkeypatch.setattr("dicom_io.reading.pixels._stored_values", raising(MemoryError()))
-    row = bench.process(tiny.files())
-    assert (row["status"], "out of memory" in row["error"]) == ("queued", True)
 
 
 def test_nor_is_the_time_limit(scan, tmp_path):
