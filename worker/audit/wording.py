@@ -99,9 +99,8 @@ def _moved(details: Row) -> str:
 
 
 def _pulled(details: Row) -> str:
-    studies = "1 study" if details["studies"] == 1 else f"{details['studies']:,} studies"
     sent = "to be delivered" if details["deliver"] else "not to be delivered"
-    return f"Asked {details['source']} for {studies}, with results {sent}."
+    return f"Asked {details['source']} for studies by {details['asked']}, with results {sent}."
 
 
 SENTENCES: Mapping[str, Callable[[Row], str]] = {
@@ -124,6 +123,7 @@ SENTENCES: Mapping[str, Callable[[Row], str]] = {
     "delivery_cancelled": lambda d: f"Cancelled {counted(len(d['outputs']), 'object')}{_at(d)}.",
     "delivery_rerouted": "Rerouted unsent objects from {was} to {to}.".format_map,
     "delivery_retried": lambda d: f"Retried {counted(d['objects'], 'unsent object')}{_at(d)}.",
+    "pull_cancelled": "Cancelled pull {order}.".format_map,
     "pull_requested": _pulled,
     "replayed": lambda d: (
         f"Replayed result {d['prediction']}, with {counted(d['differences'], 'difference')}."
