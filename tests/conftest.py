@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 from pathlib import Path
@@ -8,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from pipeline.analyse import analyse
 from pipeline.networks.models import Models
-from tests.support import servers, stand_ins
+from tests.support import once, servers, stand_ins
 from tests.support.bench import Bench
 from tests.support.pacs import Pacs
 from tests.support.studies import SMALL, SUBJECT, Scan
@@ -30,6 +31,50 @@ for name in [n for n in os.environ if n.startswith("CINEBEAT_") and "_TEST_" not
 os.environ["CINEBEAT_WORKER__PER_HOST"] = str(os.cpu_count())
 torch.set_num_threads(1)
 keep_freed_memory()
+
+ABOUT_THE_NETWORKS = Path(__file__).parent / "pipeline" / "networks"
+LONGEST = (
+    "test_mutations.py",
+    "test_hospital.py",
+    "test_acquisitions.py",
+    "test_forms.py",
+    "test_evaluation.py",
+    "test_serve.py",
+    "test_training.py",
+    "test_analyse.py",
+    "test_upgrade.py",
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that the workers finish together."""
+    rank = {name: place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
+
+
+def pytest_collection_finish():
+    """Otherwise the garbage collector keeps walking everything that was imported."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def computed_once():
+    with pytest.MonkeyPatch.context() as patch:
+        once.install(patch)
+        yield
+
+
+@pytest.fixture
+def recomputed(monkeypatch):
+    """For a test of repeatability: nothing is taken from an earlier analysis."""
+    once.suspend(monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def _networks_are_tested_bare(request):
+    if request.path.is_relative_to(ABOUT_THE_NETWORKS):
+        request.getfixturevalue("recomputed")
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,13 @@
 """The service's real parts in one process, stepped by the test and not by timers and a broker."""
 
 import os
+import secrets
+import sqlite3
+import tempfile
+from contextlib import closing
 from datetime import timedelta
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 from sqlalchemy import select, text, update
 
@@ -10,7 +15,7 @@ import worker.jobs.predict
 from db.audit import queries
 from db.audit.history import study_history
 from db.audit.worklist import waiting_rows
-from db.database import now
+from db.database import Database, now
 from db.queue import jobs, studies
 from db.queue.requests import LIVE, Batch
 from db.results import predictions, reanalysis, reviews
@@ -37,9 +42,30 @@ LAYOUT = Layout(
 )
 
 
+@cache
+def _empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        database = Database(f"sqlite:///{folder}/empty.db")
+        database.migrate()
+        database.engine.dispose()
+        return Path(folder, "empty.db").read_bytes()
+
+
+def _copy_empty_database(data_dir):
+    data_dir.mkdir(0o700, parents=True)
+    path = data_dir / "cinebeat.db"
+    path.touch(0o600)
+    path.write_bytes(_empty_database())
+    with closing(sqlite3.connect(path, autocommit=True)) as connection:
+        connection.execute("UPDATE installation SET id = ?", [secrets.token_hex(16)])
+
+
 class Bench:
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, *, migrate=False, **settings):
+        """A new SQLite database is the copy of one that was migrated, unless `migrate` is set."""
         self._umask = os.umask(0o022)
+        if not (migrate or settings.get("database_url") or (folder / "data").exists()):
+            _copy_empty_database(folder / "data")
         listener = {"quiet_seconds": 0, "min_free_mb": 1} | settings.pop("listener", {})
         self.site = open_site(Settings(data_dir=folder / "data", listener=listener, **settings))
         self.read, self.write = self.site.database.read, self.site.database.write

@@ -22,7 +22,7 @@ from worker.report.summary import canvas
 
 
 def test_every_number_agrees_in_the_report_the_json_the_database_and_the_figure(
-    any_bench, pacs, scan, monkeypatch
+    any_bench, pacs, scan, monkeypatch, recomputed
 ):
     drawn, text = [], canvas.Canvas.text
     monkeypatch.setattr(
@@ -110,13 +110,14 @@ def test_a_full_disk_acknowledges_nothing(tmp_path, scan):
         assert bench.sql("SELECT count(*) FROM instances") == [(0,)]
 
 
-def test_hostile_values_become_no_path_and_files_are_private(bench, scan):
+def test_hostile_values_become_no_path_and_files_are_private(tmp_path, scan):
     scan.update(PatientID="../../x", StudyInstanceUID="../../y", SOPInstanceUID="/tmp/z")
-    bench.receive(scan.files()[:2])
-    root = bench.site.store.root
-    files = [path for path in root.rglob("*") if path.is_file()]
+    with Bench(tmp_path, migrate=True) as bench:
+        bench.receive(scan.files()[:2])
+        root = bench.site.store.root
+        files = {path: path.stat().st_mode for path in root.rglob("*") if path.is_file()}
     assert {len(path.name) for path in files if path.parent != root} == {64}
-    assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (root, *files)} == {0}
+    assert {stat.S_IMODE(mode) & 0o077 for mode in (root.stat().st_mode, *files.values())} == {0}
 
 
 def test_a_failure_is_retried_and_names_no_patient(bench, scan, monkeypatch, caplog):
