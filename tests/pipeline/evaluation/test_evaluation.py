@@ -6,10 +6,11 @@ import pytest
 from pipeline.analyse import analyse
 from pipeline.data.acdc import patient_folders, read_patient
 from pipeline.evaluation import metrics
-from pipeline.evaluation.patient import VALUES, score
+from pipeline.evaluation.patient import VALUES, attempt, score, values_of
 from pipeline.evaluation.steadiness import score_copies
-from pipeline.evaluation.whole_set import survey
+from pipeline.evaluation.whole_set import halves, survey
 from pipeline.networks.model_folder import ModelFolder
+from pipeline.types import Exam
 from worker import steps
 
 
@@ -58,8 +59,12 @@ def test_accuracy_and_intervals_with_the_heart_off_centre(first_fold):
 
 def test_real_hearts_keep_their_values_and_half_hearts_lose_them(first_fold):
     unseen, models = first_fold
-    for patient in unseen[::3]:
-        assert list(survey(patient, models).loses_lv.values()) == [False, True, True], patient.name
+    first, *others = unseen[::3]
+    assert list(survey(first, models).loses_lv.values()) == [False, True, True]
+    for patient in others:  # most of a survey's work is for other figures
+        cines = patient.exam.short_axis, *halves(patient)
+        values = [values_of(attempt(Exam(short_axis=cine), models)) for cine in cines]
+        assert [v["lv_ef_percent"] is None for v in values] == [False, True, True], patient.name
 
 
 def test_the_siemens_study_is_steady(data, models):
