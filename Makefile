@@ -1,7 +1,8 @@
 PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-WORKERS ?= 2
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_ARGS)
+# One more than CI has cores, because many tests wait for servers.
+WORKERS ?= 3
 
 .PHONY: demo test lint benchmark constraints
 
@@ -9,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/cinebeat demo $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -28,9 +29,10 @@ benchmark: .venv/installed-dev
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
+.venv/installed-dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable '.[dev]'
-	touch $@
+	touch .venv/installed $@
 
 # Records the versions now in .venv, without the suffix that names torch's CPU or CUDA build.
 constraints:
