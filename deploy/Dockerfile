@@ -8,6 +8,9 @@ RUN python -m venv /opt/cinebeat \
     && /opt/cinebeat/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.14-slim-bookworm
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends fonts-noto-core fonts-noto-cjk \
+    && rm -r /var/lib/apt/lists
 RUN useradd --system --uid 10001 --create-home cinebeat \
     && install -d -o cinebeat -m 700 /var/lib/cinebeat
 COPY --from=build /opt/cinebeat /opt/cinebeat

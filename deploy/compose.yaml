@@ -24,6 +24,7 @@ x-environment: &environment
   CINEBEAT_DATABASE_URL: postgresql+psycopg://cinebeat:${POSTGRES_PASSWORD:?set it in .env}@postgres/cinebeat
   CINEBEAT_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis/0
   CINEBEAT_DESTINATIONS: ${DESTINATIONS:?set it in .env}
+  CINEBEAT_SOURCES: ${SOURCES:-[]}
 
 services:
   postgres:
