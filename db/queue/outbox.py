@@ -18,6 +18,8 @@ Routes = Mapping[str, Collection[str]]
 """The kinds of object that each destination takes."""
 
 MAX_BACK_OFF_S = 300
+MAX_TRANSFERS = 100
+"""Of one study, at a time."""
 REJECTION = "rejection"
 """The kind of an IHE rejection note."""
 LAST_KINDS = {"sr": 1, REJECTION: 2}
@@ -213,16 +215,28 @@ def first_due(destination: str) -> ScalarSelect[Any]:
 def next_study(session: Session, destination: str) -> int | None:
     """Decisions, then live results, then the rest. Within each, the least tried and the newest,
     so that neither a backlog nor a study that always fails holds up a fresh result."""
-    order = Delivery.priority, Delivery.attempt, Delivery.id.desc()
-    row = session.scalar(_due(session, destination).order_by(*order).limit(1))
+    row = _next(session, destination)
     return row.study_id if row else None
+
+
+def _next(session: Session, destination: str) -> Delivery | None:
+    order = Delivery.priority, Delivery.attempt, Delivery.id.desc()
+    return session.scalar(_due(session, destination).order_by(*order).limit(1))
+
+
+def is_overtaken(session: Session, transfer: Transfer) -> bool:
+    """Whether another study has fallen due that `next_study` would have put first."""
+    own = session.get_one(Delivery, transfer.delivery_id)
+    if (other := _next(session, own.destination)) is None:
+        return False
+    return (other.priority, other.attempt, -other.id) < (own.priority, own.attempt - 1, -own.id)
 
 
 def take(session: Session, destination: str, study_id: int, duration: timedelta) -> list[Transfer]:
     lock_study(session, study_id)
     due = _due(session, destination).where(Delivery.study_id == study_id).order_by(Delivery.id)
     transfers, until = [], now(session) + duration
-    for row in session.scalars(due).all():
+    for row in session.scalars(due.limit(MAX_TRANSFERS)).all():
         row.attempt, row.leased_until = row.attempt + 1, until
         output = session.get_one(Output, row.output_id)
         transfers.append(

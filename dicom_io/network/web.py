@@ -33,6 +33,7 @@ PAGE = 1000
 SYNTAX_NOT_SUPPORTED = 0xC122
 DEFAULT_PAUSE_SECONDS = 5
 UNDEFINED_LENGTH = 0xFFFFFFFF
+JSON = "application/dicom+json"
 AS_STORED = (("application/dicom", "*"),)
 MORE_RESULTS = "additional results"
 """In the Warning header of a page that is not the last (PS3.18, 8.3.4.4)."""
@@ -66,11 +67,13 @@ class _Session(requests.Session):
             self.cert = (str(peer.certificate), str(peer.key or peer.certificate))
         if peer.authorization:
             self.headers["Authorization"] = peer.authorization
-        self.headers["Accept"] = "application/dicom+json"
+        self.headers["Accept"] = JSON
         self.last = requests.Response()
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         request.headers.pop("Host", None)  # dicomweb-client sets it without the port
+        if JSON in request.headers["Accept"]:
+            request.headers["Accept"] = JSON  # Orthanc logs an error for each list of types
         response = self.last = super().send(request, **options | {"allow_redirects": False})
         status = response.status_code
         if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):

@@ -65,7 +65,7 @@ class Query:
             "an accession number": self.accession,
             "a patient id": self.patient_id,
         }
-        days = ["{} to {}".format(*self.days)] if self.days else []
+        days = ["the days {} to {}".format(*self.days)] if self.days else []
         return ", ".join([kind for kind, value in kinds.items() if value] + days)
 
     @property
@@ -79,8 +79,9 @@ class Query:
 
     def fits(self, study: Header) -> bool:
         """Archives ignore keys, fold case, and read some characters as wildcards or lists."""
-        day = study.day("StudyDate")
-        in_range = self.days is None or bool(day and self.days[0] <= day <= self.days[1])
+        # As text, because anonymisers leave dates such as 20120000.
+        day = re.sub(r"\D", "", study.text("StudyDate"))
+        in_range = not self.days or f"{self.days[0]:%Y%m%d}" <= day <= f"{self.days[1]:%Y%m%d}"
         return in_range and all(study.text(key) == value for key, value in self.exact.items())
 
 

@@ -20,6 +20,9 @@ from worker.ticker import Ticker
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.125
+TURN_SECONDS = 1.0
+"""After this long, the rest of a study gives way to one that comes before it."""
+GAVE_WAY = Failure("it gave way to a more urgent result")
 UNWANTED = Failure("its kind is no longer among the objects", state=DeliveryState.CANCELLED)
 
 
@@ -69,7 +72,7 @@ class Sender:
         with self._database.write() as session:
             outbox.settle(session, failures)
         sent, place = list(failures.values()).count(None), {"study": study_id, "destination": name}
-        for failure in dict.fromkeys(filter(None, failures.values())):
+        for failure in dict.fromkeys(f for f in failures.values() if f and f is not GAVE_WAY):
             again = failure.state is DeliveryState.PENDING
             message = "could not deliver" if again else "gave up delivering"
             log.warning(message, extra={**place, "error": failure.error})
@@ -88,7 +91,7 @@ class Sender:
                 paths[transfer] = self._site.store.intact_path(transfer.sha256)
             except OSError as error:
                 failures[transfer] = Failure(f"{self._name}: {safe_text(error)}")
-        waiting = list(paths)
+        waiting, turn_ends = list(paths), time.monotonic() + TURN_SECONDS
         while waiting:
             try:
                 with self._archive.storing([paths[each] for each in waiting]) as storage:
@@ -97,6 +100,8 @@ class Sender:
                             storage, waiting[0], paths[waiting[0]]
                         )
                         waiting.pop(0)
+                        if waiting and time.monotonic() > turn_ends and self._overtaken(waiting):
+                            return failures | dict.fromkeys(waiting, GAVE_WAY)
             except NotSent as error:
                 if isinstance(error, Throttled):
                     pause_s = min(error.seconds, outbox.MAX_BACK_OFF_S)
@@ -106,6 +111,10 @@ class Sender:
                 # A peer may abort on one class of object, so the rest get a new connection.
                 failures[waiting.pop(0)] = Failure(f"{self._name}: {error}", missed=False)
         return failures
+
+    def _overtaken(self, waiting: list[Transfer]) -> bool:
+        with self._database.read() as session:
+            return outbox.is_overtaken(session, waiting[-1])
 
     def _send_one(self, storage: Storage, transfer: Transfer, path: Path) -> Failure | None:
         with self._database.read() as session:

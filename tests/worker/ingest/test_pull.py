@@ -174,6 +174,14 @@ def test_each_key_finds_its_study_and_no_other(way, orthanc, stored, tmp_path, c
             cli(bench, "pull", *days, sources=[orthanc.dimse | {"port": free_port()}])
 
 
+def test_an_anonymised_date_is_found_by_its_year(orthanc, tiny, tmp_path):
+    scan, first = new_study(tiny, StudyDate="20120000")
+    orthanc.put(scan.files()[:1])
+    with bench_of(tmp_path, orthanc.dimse) as bench:
+        found = puller_of(bench).search(Query(days=(date(2011, 12, 31), date(2012, 12, 31))))
+    assert [study.uid for study in found] == [first.StudyInstanceUID]
+
+
 def test_a_study_that_is_still_growing_waits_out_the_quiet_period(
     orthanc, tiny, tmp_path, monkeypatch
 ):

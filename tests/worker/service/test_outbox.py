@@ -139,3 +139,21 @@ def test_a_compressed_object_is_decompressed_only_for_a_peer_that_needs_it(synta
     assert got.file_meta.TransferSyntaxUID == (syntaxes or both)[-1]
     assert got.SOPInstanceUID == sent.SOPInstanceUID
     assert np.array_equal(got.pixel_array, sent.pixel_array)
+
+
+def test_a_fresh_result_does_not_wait_for_the_rest_of_a_slow_study(bench, tiny, pacs, monkeypatch):
+    monkeypatch.setattr("worker.service.delivery.TURN_SECONDS", 0)
+    bench.receive(tiny.files(), Batch(deliver=True))
+    bench.work()
+    fresh = tiny.copy().as_study(PatientID="FRESH")
+
+    def meanwhile(event, dataset):
+        if len(pacs.raw) == 1:
+            bench.receive(fresh.files())
+            bench.work()
+        return 0
+
+    pacs.answer = meanwhile
+    bench.deliver()
+    bench.deliver()
+    assert [each.PatientID == "FRESH" for each in pacs.received] == [False, True, True, False]
