@@ -1,6 +1,5 @@
 """Studies pulled from a real Orthanc, and their results returned to it."""
 
-import threading
 from contextlib import nullcontext
 from datetime import date, timedelta
 from itertools import count
@@ -13,14 +12,15 @@ from db.queue import jobs, orders, pulls
 from db.queue.requests import Batch
 from db.results.erasure import erase
 from dicom_io.network.dimse import DimseArchive
-from dicom_io.network.send import Rejected
+from dicom_io.network.send import Rejected, Throttled
+from dicom_io.network.web import WebArchive
 from tests.support.bench import Bench
 from tests.support.pacs import rejection_note
 from tests.support.servers import Orthanc
 from tests.support.stand_ins import capture, localiser
 from tests.support.studies import Scan
 from worker.cli.demo import free_port
-from worker.cli.terminal import Failure
+from worker.cli.terminal import Failure, console
 from worker.ingest.intake import Intake
 from worker.ingest.orders import ask, carry_out_next
 from worker.ingest.pull import Fate, Puller
@@ -103,17 +103,17 @@ def test_there_and_back_with_orthanc_restarted_on_each_way(
     scan, first = new_study(tiny)
     others = localiser(scan) + capture(scan)
     orthanc.put(scan.files() + others)
-    before, starting = orthanc.uids(first.StudyInstanceUID), threading.Timer(0.3, orthanc.start)
+    before = orthanc.uids(first.StudyInstanceUID)
     remote = orthanc.dicomweb if way == "dicomweb" else orthanc.dimse
     source = remote | ({} if way == "dicomweb" else {"retrieve": way})
-    at_call(monkeypatch, Intake, "take", 10, lambda: (orthanc.stop(), starting.start()))
+    at_call(monkeypatch, Intake, "take", 10, orthanc.stop)
+    at_call(monkeypatch, console, "print", 1, orthanc.start)
     at_call(monkeypatch, Sender, "_send_one", 2, orthanc.stop)
     with bench_of(tmp_path, remote, port) as bench:
         with listening(bench.site) if way == "move" else nullcontext():
             words = "pull", "--accession", first.AccessionNumber, "--deliver"
             said = cli(bench, *words, sources=[source], listener={"min_free_mb": 1})
-        starting.join()
-        assert "Waiting for ORTHANC" in said
+        assert said.startswith("Waiting for ORTHANC")
         assert "fetched, 48 new" in said
         held = sorted(sop_uid for (sop_uid,) in bench.sql("SELECT sop_uid FROM instances"))
         assert held == sorted(image.SOPInstanceUID for image in scan.images)
@@ -212,6 +212,20 @@ def test_part_of_a_study_is_held_back_while_its_pull_may_go_on(
             assert jobs.quiet_studies(session, timedelta(0)) == [1]
         monkeypatch.setattr(pulls, "HOLD", HOUR)
         assert pull(bench, stored).instances == 38
+
+
+def test_a_source_that_asks_for_a_pause_gets_one(orthanc, stored, tmp_path, monkeypatch):
+    def throttle():
+        raise Throttled(0)
+
+    for call in ("find", "retrieve"):
+        at_call(monkeypatch, WebArchive, call, 1, throttle)
+    with bench_of(tmp_path, orthanc.dicomweb) as bench:
+        said = []
+        puller = Puller(bench.site, bench.site.settings.sources[0], said.append)
+        (study,) = puller.search(Query(study_uid=stored.StudyInstanceUID))
+        assert puller.pull(study, Batch()).instances == 48
+        assert ["it is busy" in line for line in said] == [True, True]
 
 
 def test_a_move_with_no_listener_says_so(orthanc, stored, tmp_path):

@@ -219,8 +219,10 @@ def test_orthanc_routes_a_real_study_and_gets_the_results_with_no_loop(data, pos
         site.wait(lambda: orthanc.get("/statistics")["CountInstances"] == total, 300)
 
         def all_routed():
-            routed = [job for job in orthanc.get("/jobs?expand") if job["State"] == "Success"]
-            return sum(job["Content"]["InstancesCount"] for job in routed) >= total
+            return all(
+                each["IsStable"] and "4242" not in orthanc.get(f"/series/{each['ID']}/metadata")
+                for each in orthanc.get("/series?expand")
+            )
 
         wait_until(all_routed)
         assert [row["status"] for row in site.settle()] == ["analysed"]
