@@ -12,7 +12,7 @@ from worker.report.colours import AMBER, BLUE, CYAN, GREEN, MUTED, RED, RULE, TE
 WIDTH, HEIGHT, FONT = 640, 340, 13
 LEFT, TOP, RIGHT, BOTTOM = 48, 26, WIDTH - 30, HEIGHT - 44
 COLOURS = BLUE, AMBER, GREEN, VIOLET, CYAN, RED
-MONTH_LABELS = 7
+MONTH_LABELS, MARK_WIDTH = 7, 124
 _DOT = [(3.5 * math.cos(n * math.pi / 4), 3.5 * math.sin(n * math.pi / 4)) for n in range(8)]
 
 
@@ -20,11 +20,12 @@ _DOT = [(3.5 * math.cos(n * math.pi / 4), 3.5 * math.sin(n * math.pi / 4)) for n
 class _Axes:
     x_range: tuple[float, float]
     levels: Sequence[float]
+    right: float = RIGHT
 
     def at(self, x: float, y: float) -> Point:
         (first, last), low, high = self.x_range, self.levels[0], self.levels[-1]
         return (
-            LEFT + (RIGHT - LEFT) * (x - first) / (last - first),
+            LEFT + (self.right - LEFT) * (x - first) / (last - first),
             BOTTOM - (BOTTOM - TOP) * (y - low) / (high - low),
         )
 
@@ -40,7 +41,7 @@ class _Axes:
         return [
             *(Caption(LEFT - 6, y, text, anchor="end", size=FONT) for y, text in heights.items()),
             *(Caption(x, BOTTOM + 14, t, anchor="middle", size=FONT) for x, t in places.items()),
-            Caption((LEFT + RIGHT) / 2, BOTTOM + 34, x_name, anchor="middle", size=FONT),
+            Caption((LEFT + self.right) / 2, BOTTOM + 34, x_name, anchor="middle", size=FONT),
             Caption(2, 8, y_name, size=FONT),
         ]
 
@@ -60,16 +61,16 @@ def bland_altman(
     points = {number: ((a + b) / 2, a - b) for number, (a, b) in pairs.items()}
     means, differences = zip(*points.values(), strict=True)
     heights, columns = [0, *differences, *marks.values()], ticks(min(means), max(means))
-    axes = _Axes((columns[0], columns[-1]), ticks(min(heights), max(heights)))
+    axes = _Axes((columns[0], columns[-1]), ticks(min(heights), max(heights)), WIDTH - MARK_WIDTH)
     texts = axes.captions(
         {x: f"{x:g}" for x in columns},
         f"Mean of machine and signed ({measurement.shown_unit})",
         f"Machine − signed ({difference_unit(measurement)})",  # noqa: RUF001
     )
-    for index, (name, y) in enumerate(marks.items()):
-        # Side by side, because the lines may lie too close for one name above another.
-        x = RIGHT - 4 - 150 * index
-        texts.append(Caption(x, axes.at(0, y)[1] - 9, f"{name} {y:+.1f}", TEXT, "end", FONT))
+    above = -math.inf
+    for name, y in sorted(marks.items(), key=lambda mark: -mark[1]):
+        above = max(axes.at(0, y)[1], above + FONT + 2)  # the lines may lie closer than their names
+        texts.append(Caption(axes.right + 6, above, f"{name} {y:+.1f}", TEXT, size=FONT))
     return Chart(
         title=f"{measurement.name}: machine against signed value",
         width=WIDTH,
