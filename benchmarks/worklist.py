@@ -22,6 +22,8 @@ SEARCHES = """
     page=1 patient=P77777 patient=name77 patient=nobody accession=A77777 label=HCM
     study_from=2021-03-01&study_to=2021-03-07 analysed_from=2021-03-01&analysed_to=2021-03-07
     received_from=2021-03-01&received_to=2021-03-07 received_from=2030-01-01 received_to=2019-01-01
+    received_from=2019-01-01&received_to=2030-01-01 received_to=2024-01-01
+    received_from=2021-01-01&received_to=2021-12-31
     status=refused status=failed review=unreviewed review=rejected undelivered=true
     model=aa model=cc range=lv_ef_percent:20:40 range=lv_ef_percent:99:
     measurement=rv_esv_ml&low=30&high=31 measurement=lv_mass_g&low=0

@@ -1,6 +1,6 @@
 """Finds jobs and predictions, as rows of a list."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cache
@@ -23,6 +23,7 @@ from db.tables import (
 )
 
 Row = dict[str, Any]
+FEW_MATCHES = 5000
 _LATER, _SIBLING = aliased(Review), aliased(Job)
 _RECEIVED = (
     select(func.min(_SIBLING.created_at)).where(_SIBLING.study_id == Job.study_id).scalar_subquery()
@@ -63,22 +64,44 @@ def _date_conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
     if by.study_from or by.study_to:
         first, last = by.study_from or date(1000, 1, 1), by.study_to or date.max
         yield Study.study_date.between(f"{first:%Y%m%d}", f"{last:%Y%m%d}")
-    # Each first condition follows from the second, and spares most rows its subquery.
-    if by.received_from:
-        start = datetime.combine(by.received_from, time.min)
-        yield and_(Job.created_at >= start, start <= _RECEIVED)
-    if by.received_to:
-        end = datetime.combine(by.received_to, time.max)
-        newest = select(func.max(_SIBLING.study_id)).where(_SIBLING.created_at <= end)
-        yield and_(Job.study_id <= newest.scalar_subquery(), end >= _RECEIVED)
     if by.analysed_from:
         yield Prediction.created_at >= datetime.combine(by.analysed_from, time.min)
     if by.analysed_to:
         yield Prediction.created_at <= datetime.combine(by.analysed_to, time.max)
 
 
-def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
+def _are_few(session: Session, matches: Select[int]) -> bool:
+    """SQLite gathers all of an IN before it starts, which pays only if that is little."""
+    return session.scalar(matches.offset(FEW_MATCHES).limit(1)) is None
+
+
+def _received(session: Session, first: date | None, last: date | None) -> ColumnElement[bool]:
+    """All but its last condition follow from that one, and spare most rows its subquery."""
+    start = datetime.combine(first or date.min, time.min)
+    end = datetime.combine(last or date.max, time.max)
+    busy = select(_SIBLING.study_id).where(_SIBLING.created_at.between(start, end))
+    if _are_few(session, busy):
+        return and_(Job.study_id.in_(busy), _RECEIVED.between(start, end))
+    newest = session.scalar(busy.with_only_columns(func.max(_SIBLING.study_id)))
+    # The sum keeps the planner from walking back through every newer job.
+    last_job = session.scalar(select(func.max(Job.id + 0)).where(Job.study_id <= newest))
+    return and_(Job.id <= last_job, Job.created_at >= start, _RECEIVED.between(start, end))
+
+
+def _within(session: Session, limits: Range) -> ColumnElement[bool]:
+    bounds = [MeasuredValue.key == limits.key]
+    bounds += [] if limits.low is None else [MeasuredValue.value >= limits.low]
+    bounds += [] if limits.high is None else [MeasuredValue.value <= limits.high]
+    matches = select(MeasuredValue.prediction_id).where(*bounds)
+    if _are_few(session, matches):
+        return Job.id.in_(matches)
+    return matches.where(MeasuredValue.prediction_id == Job.id).exists()
+
+
+def _conditions(session: Session, by: Filter) -> Iterator[ColumnElement[bool]]:
     yield from _date_conditions(by)
+    if by.received_from or by.received_to:
+        yield _received(session, by.received_from, by.received_to)
     if by.patient:
         yield of_patient(by.patient)
     if by.accession:
@@ -95,11 +118,7 @@ def _conditions(by: Filter) -> Iterator[ColumnElement[bool]]:
         yield Prediction.review_state == by.review
     if by.undelivered:
         yield Job.study_id.in_(select(Delivery.study_id).where(Delivery.state.in_(UNSENT)))
-    for limits in by.ranges:
-        bounds = [MeasuredValue.key == limits.key]
-        bounds += [] if limits.low is None else [MeasuredValue.value >= limits.low]
-        bounds += [] if limits.high is None else [MeasuredValue.value <= limits.high]
-        yield Job.id.in_(select(MeasuredValue.prediction_id).where(*bounds))
+    yield from (_within(session, limits) for limits in by.ranges)
 
 
 def measured(key: str, prediction_id: Any, column: Any = MeasuredValue.value) -> Any:
@@ -141,10 +160,6 @@ def listing() -> Select[Any]:
     return query.outerjoin(Prediction, Prediction.id == Job.id)
 
 
-def with_limits(row: Mapping[Any, Any]) -> Row:
-    return dict(row)
-
-
 COLUMNS = list(listing().selected_columns.keys())
 
 
@@ -153,7 +168,7 @@ def page_of(session: Session, by: Filter, chosen: Select[int], *order: Any) -> l
     chosen = chosen.outerjoin(Study, Study.id == Job.study_id).outerjoin(
         Prediction, Prediction.id == Job.id
     )
-    ids = session.scalars(chosen.where(*_conditions(by)).order_by(*order)).all()
+    ids = session.scalars(chosen.where(*_conditions(session, by)).order_by(*order)).all()
     rows = session.execute(listing().where(Job.id.in_(ids)).order_by(*order))
     return [dict(row) for row in rows.mappings()]
 

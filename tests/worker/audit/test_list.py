@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from db.audit import queries
 from db.results import erasure
 from worker.report import spreadsheet
 
@@ -22,6 +23,12 @@ def listed(client, query=""):
     return [int(number) for number in re.findall(r'href="/results/(\d+)"', page)]
 
 
+@pytest.fixture(params=[0, queries.FEW_MATCHES], ids=["many", "few"])
+def each_plan(request, monkeypatch):
+    monkeypatch.setattr(queries, "FEW_MATCHES", request.param)
+
+
+@pytest.mark.usefixtures("each_plan")
 def test_received_stays_when_a_study_is_analysed_again_and_each_date_has_its_filter(
     any_clinic, client_of
 ):
@@ -47,6 +54,7 @@ def test_received_stays_when_a_study_is_analysed_again_and_each_date_has_its_fil
     assert listed(client, "analysed_to=2026-02-19") == [first]
 
 
+@pytest.mark.usefixtures("each_plan")
 def test_a_measurement_is_chosen_from_a_list_with_two_bounds(clinic, client_of):
     low, middle, high = (clinic.study(ef, lv_mass_g=2 * ef) for ef in (20, 40, 60))
     client = client_of(clinic)
