@@ -10,7 +10,6 @@ from db.audit.queries import (
     Row,
     listing,
     page_of,
-    with_limits,
 )
 from db.chain import IDENTITY
 from db.queue.studies import contradict
@@ -95,7 +94,7 @@ def other_results(session: Session, study: Study) -> list[Row]:
         .where(*same, *usable, Prediction.moved_to.is_(None))
         .order_by(Study.study_date.desc())
     )
-    return list(map(with_limits, session.execute(query).mappings()))
+    return list(map(dict, session.execute(query).mappings()))
 
 
 def other_identities(study: Row, shown: Mapping[str, str]) -> list[Mapping[str, str]]:

@@ -18,6 +18,7 @@ class Job(Base):
     __table_args__ = (
         Index("ix_jobs_queue", "status", "priority", "id"),
         Index("ix_jobs_worklist", "attention", "id"),
+        Index("ix_jobs_created", "created_at", "study_id"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
