@@ -119,7 +119,11 @@ def _by_ensemble(chambers: Chambers, phases: Phases, models: Models) -> Chambers
 
 def outline_chambers(cine: Cine, models: Models, watch: Stopwatch) -> tuple[Chambers, Phases]:
     """One pass over every phase finds ED and ES, which the ensemble then outlines again."""
-    chambers, phases = _first_pass(cine, models, watch)
+    # The networks read a stack nearly alike from either end. Its content chooses the end, so that
+    # the order in which the slices were stored changes nothing at all.
+    turned = bool(cine.pixels[:, 0].sum(dtype=float) < cine.pixels[:, -1].sum(dtype=float))
+    chambers, phases = _first_pass(reversed_stack(cine) if turned else cine, models, watch)
+    chambers = replace(chambers, base_first=chambers.base_first != turned)
     with watch.stage("segment"):
         return _by_ensemble(chambers, phases, models), phases
 

@@ -110,6 +110,17 @@ def test_a_still_wall_shows_in_its_aha_segment(
     assert 7 + np.argmin(analysis.withheld_segments["radial_strain_percent"][6:12]) == segment
 
 
+def test_the_order_of_the_slices_changes_no_value(models):
+    cine = replace(SMALL, phases=2).cine()
+    one, other = (analyse_cine(each, models) for each in (cine, reversed_stack(cine)))
+    assert (one.result.cine.base_first, other.result.cine.base_first) == (True, False)
+    assert (one.result.values, one.result.intervals) == (
+        other.result.values,
+        other.result.intervals,
+    )
+    assert np.array_equal(one.labels, other.labels[:, ::-1])
+
+
 def test_an_even_wall_of_usual_size_and_strength_matches_no_pattern(analysis):
     assert (analysis.result.diagnosis.label, analysis.result.diagnosis.runner_up) == ("NOR", None)
 
