@@ -12,6 +12,7 @@ from db.states import ACTIVE, UNFINISHED, DeliveryState
 from db.tables import Delivery, Document, Heartbeat, Job, Prediction, Study
 
 BEAT = timedelta(seconds=10)
+SILENT_AFTER = 3 * BEAT
 RECENT_PREDICTIONS = 50
 
 
@@ -24,7 +25,7 @@ def forget_silent(session: Session) -> None:
 
 
 def alive(session: Session, role: str) -> int:
-    recent = Heartbeat.seen_at > now(session) - 3 * BEAT
+    recent = Heartbeat.seen_at > now(session) - SILENT_AFTER
     return session.scalar(select(func.count()).where(Heartbeat.role == role, recent)) or 0
 
 
@@ -45,6 +46,8 @@ class Vitals:
     stalled_s: float
     """How long work has been waiting with no job finishing."""
     undelivered: dict[str, int]
+    refused: dict[str, int]
+    """Objects that a destination does not take, which `undelivered` leaves out."""
     oldest_undelivered_s: float
 
 
@@ -69,6 +72,7 @@ def vitals(session: Session) -> Vitals:
         oldest_job_s=age(oldest),
         stalled_s=min(age(oldest), age(latest or oldest)),
         undelivered=counts(Delivery.destination, pending),
+        refused=counts(Delivery.destination, Delivery.state == DeliveryState.REFUSED),
         oldest_undelivered_s=age(
             session.scalar(select(func.min(Delivery.created_at)).where(pending))
         ),

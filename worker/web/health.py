@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from sqlalchemy.exc import SQLAlchemyError
 
-from db.queue import vitals
+from db.queue import undelivered, vitals
 from worker.site import Site
 from worker.web.access import CurrentSite
 
@@ -23,10 +23,11 @@ def alive() -> dict[str, str]:
     return {"status": "alive"}
 
 
-def _problems(site: Site) -> list[str]:
+def problems(site: Site) -> list[str]:
     try:
         with site.database.read() as session:
             now = vitals.vitals(session)
+            stranded = undelivered.problems(session, site.settings.routes, only_urgent=True)
     except SQLAlchemyError:
         return ["the database cannot be reached"]
     checks = {
@@ -37,13 +38,13 @@ def _problems(site: Site) -> list[str]:
         "the disk is nearly full": site.store.free_bytes()
         < site.settings.listener.min_free_mb * 1e6,
     }
-    return [problem for problem, holds in checks.items() if holds]
+    return [problem for problem, holds in checks.items() if holds] + stranded
 
 
 @router.get("/readyz")
 def ready(site: CurrentSite) -> Response:
-    problems = _problems(site)
-    return JSONResponse({"ready": not problems, "problems": problems}, 503 if problems else 200)
+    found = problems(site)
+    return JSONResponse({"ready": not found, "problems": found}, 503 if found else 200)
 
 
 def _gauge(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
@@ -66,11 +67,13 @@ class _FromDatabase(Collector):
         stages = defaultdict(list)
         for stage, seconds in (pair for job in timings for pair in job.items()):
             stages[stage].append(seconds)
-        undelivered = dict.fromkeys(self._site.settings.routes, 0) | now.undelivered
+        none = dict.fromkeys(self._site.settings.routes, 0)
+        waiting, given_up = none | now.undelivered, none | now.refused
         processes = {"worker": now.workers, "dispatcher": now.dispatchers}
         yield _gauge("jobs", "Jobs that are queued, running or failed.", "status", now.jobs)
         yield _gauge("processes", "Processes with a recent heartbeat.", "role", processes)
-        yield _gauge("undelivered_objects", "Objects in the outbox.", "destination", undelivered)
+        yield _gauge("undelivered_objects", "Objects in the outbox.", "destination", waiting)
+        yield _gauge("refused_objects", "Objects that were not taken.", "destination", given_up)
         means = {stage: mean(seconds) for stage, seconds in stages.items()}
         yield _gauge("stage_seconds", "Mean over the latest analyses.", "stage", means)
         for name, text, value in (
