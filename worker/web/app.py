@@ -10,6 +10,8 @@ from worker import __version__
 from worker.site import Site
 from worker.web import (
     actions,
+    admin,
+    admin_actions,
     audit,
     health,
     log,
@@ -23,7 +25,20 @@ from worker.web import (
 )
 from worker.web.rendering import FOLDER
 
-ROUTED = (worklist, audit, log, statistics, results, report, reviews, actions, health, login)
+ROUTED = (
+    worklist,
+    audit,
+    log,
+    statistics,
+    results,
+    report,
+    reviews,
+    actions,
+    admin,
+    admin_actions,
+    health,
+    login,
+)
 MAX_BODY_BYTES = 4_000_000
 PROBES = ("/healthz", "/readyz", "/metrics")
 HEADERS = {
