@@ -147,7 +147,7 @@ class Overlays:
         )
 
     def stack(self, name: str) -> NDArray[np.uint8]:
-        """`labels` or `above`, as `[phase, slice, row, column]` of the box."""
+        """`images`, `labels` or `above`, as `[phase, slice, row, column]` of the box."""
         blank = np.zeros((self.shape[0], *self.box_shape), np.uint8)
         slices = (self.get(f"{name}_{index}") for index in range(self.shape[1]))
         return np.stack([each if each.size else blank for each in slices], 1)

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-from pipeline.measurements import segment_notes
+from pipeline.measurements import SEGMENT_NAMES, segment_notes
 from pipeline.types import Analysed, Result
-from worker.report.charts.bullseyes import bullseyes
+from worker.report.charts.bullseyes import SIDE, WALL_NAMES, bullseyes, sector
 from worker.report.charts.cascade import Quartiles, among_groups
 from worker.report.charts.curves import curve_charts
 
@@ -19,13 +19,16 @@ STATISTICS = {
 
 
 def result_charts(result: Result, groups: Quartiles) -> dict[str, Any]:
-    """What `plots.html` and `cascade.html` draw."""
+    """What `plots.html`, `wall_motion.html` and `cascade.html` draw."""
     if not isinstance(result, Analysed):
         return {"curves": [], "segment_notes": []}
     return {
         "curves": list(curve_charts(result, width=480, height=306).values()),
         "bullseyes": bullseyes(result),
         "segment_notes": segment_notes(result),
+        "sectors": [(name, *sector(number)) for number, name in enumerate(SEGMENT_NAMES)],
+        "wall_names": WALL_NAMES,
+        "bullseye_side": SIDE,
         "among_groups": partial(among_groups, groups=groups),
     }
 

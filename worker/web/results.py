@@ -1,28 +1,33 @@
 """One result: its page and its images."""
 
 import json
-import struct
-from typing import Annotated, Any
+from typing import Any, cast
 
-import numpy as np
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 
 from db.audit import queries
 from db.audit.worklist import other_results
-from db.tables import Study
+from db.results.history import read_history
+from db.tables import Document, Job, Study
 from pipeline.networks.model_folder import ModelError, ModelFolder
+from pipeline.types import Analysed, Subject
+from worker.jobs.changes import OVERRULABLE
 from worker.report import overlays
+from worker.report.overlays import Overlays
 from worker.report.result import from_json
 from worker.site import Site
-from worker.web import plots
+from worker.web import plots, viewer
 from worker.web.access import CurrentSite, Id, Viewer
 from worker.web.actions import erasable
 from worker.web.audit import viewed_history
-from worker.web.files import opened
+from worker.web.files import viewed
 from worker.web.rendering import page
+from worker.web.reviews import known_subject
 from worker.web.standing import standing_of
 
 router = APIRouter(prefix="/results/{job_id}", include_in_schema=False)
+
+BYTES = "application/octet-stream"
 
 
 def _training_groups(site: Site, prediction: queries.Row) -> dict[str, Any]:
@@ -35,6 +40,14 @@ def _training_groups(site: Site, prediction: queries.Row) -> dict[str, Any]:
         return {}
     indexed = prediction["result"]["diagnosis"]["indexed"]
     return next((cascade["groups"] for cascade in cascades if cascade["indexed"] == indexed), {})
+
+
+def _subject(site: Site, prediction: queries.Row) -> Subject:
+    """Damaged overlays must not keep the page from opening: its viewer says what is wrong."""
+    files = [o["sha256"] for o in prediction["outputs"] if o["name"] == overlays.NAME]
+    intact = files and not site.store.problem(files[-1])
+    stored = Overlays(site.store.path(files[-1])) if intact else None
+    return known_subject(site, prediction["id"], stored)
 
 
 @router.get("")
@@ -65,24 +78,39 @@ def result_page(request: Request, site: CurrentSite, login: Viewer, job_id: Id) 
         result=result,
         standing=standing_of(site, history, prediction),
         **plots.result_charts(result, _training_groups(site, prediction)),
+        subject=_subject(site, prediction),
+        overrulable=OVERRULABLE,
         held=site.settings.report.hold_until_accepted,
     )
 
 
+@router.get("/state")
+def state(site: CurrentSite, _: Viewer, job_id: Id) -> dict[str, Any]:
+    """For an open page to poll. It holds nothing of the patient, so it is no view to log."""
+    with site.database.read() as session:
+        if (job := session.get(Job, job_id)) is None:
+            raise HTTPException(404, f"There is no prediction or job {job_id}.")
+        history = read_history(session, job.study_id)
+    made = next((each for each in history.revisions if each.id == job_id), None)
+    return {
+        "status": job.status,
+        "refused": bool(made and made.refusal_code),
+        "open": [revision.id for revision in history.open],
+        "review": history.latest_review,
+    }
+
+
+def _shown(site: Site, actor: str, job_id: int) -> tuple[Analysed, Overlays]:
+    stored = Overlays(viewed(site, actor, job_id, overlays.NAME))
+    with site.database.read() as session:
+        return cast(Analysed, from_json(session.get_one(Document, job_id).result)), stored
+
+
 @router.get("/images")
-def images(
-    site: CurrentSite, login: Viewer, job_id: Id, only: Annotated[int | None, Query(ge=0)] = None
-) -> Response:
-    """A length, that much JSON, then each slice's images, labels and saliency as bytes."""
-    stored = overlays.Overlays(opened(site, login.name, "viewed", job_id, overlays.NAME))
-    slices, parts = [], []
-    for index in (n for n in range(stored.shape[1]) if only in (None, n)):
-        arrays = [stored.get(f"{name}_{index}") for name in ("images", "labels", "saliency")]
-        paths = stored.get(f"paths_{index}").astype(np.float64).round(2).tolist()
-        slices.append({"index": index, "lengths": [array.size for array in arrays], "paths": paths})
-        parts += [array.tobytes() for array in arrays]
-    head = json.dumps(
-        {"shape": stored.box_shape, "spacing": stored.spacing_mm, "slices": slices}
-    ).encode()
-    body = b"".join([struct.pack("<I", len(head)), head, *parts])
-    return Response(body, media_type="application/octet-stream")
+def images(site: CurrentSite, login: Viewer, job_id: Id) -> Response:
+    return Response(viewer.stack(*_shown(site, login.name, job_id)), media_type=BYTES)
+
+
+@router.get("/surroundings")
+def surroundings(site: CurrentSite, login: Viewer, job_id: Id) -> Response:
+    return Response(viewer.surroundings(*_shown(site, login.name, job_id)), media_type=BYTES)
