@@ -227,6 +227,6 @@ def _body(subject: Subject, found: _Part) -> _Part:
         cause = f"{subject.height_cm:g} cm with {subject.weight_kg:g} kg is not plausible"
     message = (
         f"{cause}, so nothing is indexed, dilatation is not judged, and the cascade uses plain "
-        "volumes. Enter both at the scanner."
+        "volumes. Enter both at the scanner or in review."
     )
     return _Part(values=values, intervals=intervals, flags=(Flag("no_body_size", message),))

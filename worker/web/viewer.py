@@ -36,9 +36,8 @@ def _positions_mm(result: Analysed, stored: Overlays, ed_pixels: int) -> Floats 
         return np.array(stored.about["positions_mm"])
     if not (edv_ml := result.lv["edv_ml"]):
         return None
-    return (
-        np.arange(stored.shape[1]) * 1000 * edv_ml / float(np.prod(stored.spacing_mm) * ed_pixels)
-    )
+    gap_mm = 1000 * edv_ml / float(np.prod(stored.spacing_mm) * ed_pixels)
+    return gap_mm * np.arange(stored.shape[1], dtype=np.float64)
 
 
 def stack(result: Analysed, stored: Overlays) -> bytes:

@@ -40,12 +40,10 @@ export class Montage {
       { type: "button", className: "picture", tabIndex: -1, ariaLabel: `Slice ${name}${doubt}` },
       canvas,
     );
-    picture.append(element("span", { className: "number" }, number));
-    if (doubt) picture.append(element("span", { className: "doubted" }, `${doubts.join(" ")}?`));
+    Object.assign(picture.dataset, { number, doubts: doubts.join(" ") });
     picture.addEventListener("click", () => open(this.view.side));
     const switches = Object.keys(SIDES).map((side) => {
-      const ariaLabel = `Slice ${name} is in the ${side.toUpperCase()}`;
-      const button = element("button", { type: "button", className: side, tabIndex: -1, ariaLabel });
+      const button = element("button", { type: "button", className: side, tabIndex: -1 });
       button.addEventListener("click", (event) => {
         if (event.detail > 1) return;
         open(side);
@@ -109,9 +107,12 @@ export class Montage {
     const inside = holds(ventricles.labels[phase][slice], side);
     const ml = ventricles.bySlice(side, phase)[slice];
     const possible = this.mending.inOrOut(side, moment, slice);
+    const counts = this.stack.scaled && (inside || ml >= LEAST_ML);
     const word = inside ? "in" : "out";
-    button.textContent =
-      this.stack.scaled && (inside || ml >= LEAST_ML) ? Math.max(ml, 0).toFixed(1) : possible ? word : "–";
+    if (counts) button.textContent = `${inside ? "" : "+"}${Math.max(ml, 0).toFixed(1)}`;
+    else button.textContent = possible ? word : "–";
+    const place = `slice ${this.stack.sources[slice] + 1} at ${MOMENTS[moment]}`;
+    button.ariaLabel = `${side.toUpperCase()} ${place}: ${button.textContent}${counts ? " mL" : ""}`;
     button.ariaPressed = inside;
     button.disabled = this.edits.locked || !possible;
     const partly = !inside && ml >= LEAST_ML ? "The valve plane cuts this slice, so a part of it counts. " : "";

@@ -8,6 +8,8 @@ import { clamp, range } from "./stack.js";
 import { LV, RV } from "./ventricles.js";
 
 const REACH_MM = 110;
+// A ventricle with less than this share of what a cine crosses is left out of its name.
+const GRAZED = 0.1;
 
 // Turned, but never mirrored.
 function cine(stack, number, middle, sheets) {
@@ -33,7 +35,7 @@ function cine(stack, number, middle, sheets) {
     context.setTransform(context.getTransform().multiply(laidOut));
     if (grey) drawPicture(context, grey, sheet, window, { at: [-0.5, -0.5] });
   }
-  return { name: `Long-axis cine ${number + 1}`, slope, centre, inBox, draw };
+  return { slope, centre, inBox, draw };
 }
 
 function cut(stack, name, middle, angle) {
@@ -78,18 +80,20 @@ function withLines(stack, section) {
   return { ...section, span };
 }
 
-// The first two are shown: the cine that has most of the RV, and the one that has least.
+// The first two are shown: the cine that has most of both ventricles, and one of the LV alone.
 export function sections(stack, edLabels, sheets) {
   const [lv, rv] = [LV, RV].map((code) => extent(stack, edLabels, [code]).centre);
   const angle = Math.atan2(lv[1] - rv[1], lv[0] - rv[0]);
-  const ofRv = ({ span }) =>
-    edLabels.map((labels, slice) => span(labels, slice, [RV]) ?? [0, 0]).reduce((sum, [a, b]) => sum + b - a, 0);
-  const cines = stack.longAxis
-    .map((_, number) => withLines(stack, cine(stack, number, lv, sheets)))
-    .sort((a, b) => ofRv(b) - ofRv(a));
-  const cuts = [
-    cut(stack, "Cut through LV and RV", lv, angle),
-    cut(stack, "Cut through the LV", lv, angle + Math.PI / 2),
-  ];
-  return [...cines.splice(0, 1), ...cines.reverse(), ...cuts.map((section) => withLines(stack, section))];
+  const crossed = ({ span }, code) =>
+    edLabels.map((labels, slice) => span(labels, slice, [code]) ?? [0, 0]).reduce((sum, [a, b]) => sum + b - a, 0);
+  const cines = stack.longAxis.map((_, number) => {
+    const section = withLines(stack, cine(stack, number, lv, sheets));
+    const mm = { LV: crossed(section, LV), RV: crossed(section, RV) };
+    const names = Object.keys(mm).filter((side) => mm[side] > GRAZED * (mm.LV + mm.RV));
+    return { ...section, mm, name: `Long axis ${number + 1}${names.length ? `: ${names.join(" and ")}` : ""}` };
+  });
+  const [both, ...others] = cines.sort((a, b) => b.mm.LV * b.mm.RV - a.mm.LV * a.mm.RV);
+  others.sort((a, b) => b.mm.LV - b.mm.RV - (a.mm.LV - a.mm.RV));
+  const cuts = [cut(stack, "Cut: LV and RV", lv, angle), cut(stack, "Cut: LV", lv, angle + Math.PI / 2)];
+  return [...(both ? [both] : []), ...others, ...cuts.map((section) => withLines(stack, section))];
 }

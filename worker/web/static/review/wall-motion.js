@@ -36,8 +36,9 @@ export class WallMotion extends EventTarget {
   #describe() {
     for (const segment of this.segments) {
       const { name, score } = segment.dataset;
-      segment.ariaLabel = `${name}: ${score || "not scored"}`;
-      one("text", segment).textContent = score.slice(0, 1).toUpperCase();
+      const initial = score.slice(0, 1).toUpperCase();
+      segment.ariaLabel = `${name}: ${score ? `${score} (${initial})` : "not scored"}`;
+      one("text", segment).textContent = initial;
     }
     const scored = this.scores.filter(Boolean).length;
     one("#scored").textContent = scored ? ` (${scored} scored)` : "";
