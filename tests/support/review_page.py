@@ -55,7 +55,8 @@ class ReviewPage:
         """A digest of what the canvas shows, once it has been drawn."""
         return (canvas or self.canvas).evaluate("""async (canvas) => {
             await new Promise(requestAnimationFrame);
-            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            const { width, height } = canvas;
+            const { data } = canvas.getContext("2d").getImageData(0, 0, width, height);
             return new Uint32Array(await crypto.subtle.digest("SHA-256", data)).join();
         }""")
 
