@@ -12,11 +12,12 @@ demo: .venv/installed
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 # Only myopari's ONNX file is used, so its own requirements are left out.
 benchmark: .venv/installed-dev
@@ -33,6 +34,9 @@ benchmark: .venv/installed-dev
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable '.[dev]'
 	touch .venv/installed $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent
 
 # Records the versions now in .venv, without the suffix that names torch's CPU or CUDA build.
 constraints:
