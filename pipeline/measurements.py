@@ -276,6 +276,11 @@ INTERVAL_NOTE = (
     "Readers elsewhere draw differently, and a corrected value has none."
 )
 SCOPE = "The cascade knows only five conditions. Its label is a suggested pattern, not a finding."
+SCORING = (
+    "Each step starts at the score of its average training patient, and each feature adds a share "
+    "for how far this patient differs. The first step to reach the cut-off of 0 gives the pattern. "
+    "Scores are log-odds."
+)
 
 
 def feature_unit(feature: str, *, indexed: bool) -> str:
@@ -294,7 +299,7 @@ def _describe(diagnosis: Diagnosis) -> str:
 
 
 def basis_notes(result: Analysed) -> list[str]:
-    """What a reader should know beside the volumes. Slices count from 1, and phases from 0."""
+    """What a reader should know beside the volumes. Slices and phases count from 1."""
     notes = []
     for side, base in result.bases.items():
         if key := base.key_slice:
@@ -304,7 +309,7 @@ def basis_notes(result: Analysed) -> list[str]:
                 f"{key.ef_with_percent}% with it, {key.ef_without_percent}% without."
             )
     if own := [
-        f"{n} is phase {p}" for p, n in result.measured_phases.items() if n.startswith("RV")
+        f"{n} is phase {p + 1}" for p, n in result.measured_phases.items() if n.startswith("RV")
     ]:
         notes.append(f"{', and '.join(own)}.")
     readers = result.provenance.get("readers", "the data that the model was calibrated on")
@@ -322,10 +327,18 @@ def segment_notes(result: Analysed) -> list[str]:
     return [*([within] if margins else []), *dict.fromkeys(result.withheld.values())]
 
 
-def feature_text(feature: str, value: float, *, indexed: bool) -> str:
+def feature_quantity(feature: str, value: float, *, indexed: bool) -> tuple[float, str]:
+    """Rounded, in the UCUM unit that the table of measurements uses: an EF is in percent."""
+    if feature.endswith("_ef"):
+        return round(100 * value, 1), "%"
     unit = feature_unit(feature, indexed=indexed)
-    shown = unit.replace("ml", "mL").replace("m2", "m²")
-    return f"{value:.2f}" if unit == "1" else f"{value:.1f} {shown}"
+    return round(value, 2 if unit == "1" else 1), unit
+
+
+def feature_text(feature: str, value: float, *, indexed: bool) -> str:
+    value, unit = feature_quantity(feature, value, indexed=indexed)
+    shown = unit if unit == "%" else " " + unit.replace("ml", "mL").replace("m2", "m²")
+    return f"{value:.2f}" if unit == "1" else f"{value:.1f}{shown}"
 
 
 def tabled(

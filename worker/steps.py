@@ -4,12 +4,12 @@ The command line, the Python API, the Celery task and `audit replay` all call th
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from dicom_io.exam import STACK_PASSED_OVER, Reading, read_exam
 from dicom_io.selection.assemble import DicomExam
-from dicom_io.writing.edition import Edition, Written
+from dicom_io.writing.edition import Written
 from pipeline.analyse import analyse as analyse_exam
 from pipeline.correct import Correction, correct
 from pipeline.data import nifti
@@ -20,21 +20,13 @@ from pipeline.types import Analysis, Exam, Flag, Refusal, Refused, Result
 from worker import __version__
 from worker.ingest.folders import files_under
 from worker.report import objects
+from worker.report.objects import Target as Target
 from worker.report.overlays import write_overlays
 from worker.report.result import refused
+from worker.report.slices import Slices
 from worker.settings.report import Report
 
 NO_VALUES = Flag("no_values", "The contours failed their checks.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Target:
-    """Where to write, and what the objects say about themselves."""
-
-    folder: Path
-    edition: Edition
-    overlays: bool = False
-    """Whether to write what the worklist's page shows, too."""
 
 
 def read(source: Path | Sequence[Path], only_series: Collection[str] | None = None) -> Reading:
@@ -146,12 +138,15 @@ def _write_files(
     if target.overlays:
         with watch.stage("overlays"):
             write_overlays(exam, analysis, folder)
-    if isinstance(exam, DicomExam):
-        images = objects.write_images(exam, analysis, models, report, edition, folder, watch)
-        reports = objects.write_reports(exam, analysis, images, report, edition, folder, watch)
-        return images + reports
-    with watch.stage("labels"):
-        nifti.write_labels(analysis.labels, exam, folder / "labels.nii.gz")
-    with watch.stage("summary"):
-        objects.save_summary(objects.draw_summary(exam, analysis, report, edition), folder)
-    return []
+    slices = Slices.of_cine(exam.short_axis, analysis)
+    if not isinstance(exam, DicomExam):
+        with watch.stage("labels"):
+            nifti.write_labels(analysis.labels, exam, folder / "labels.nii.gz")
+        objects.write_without_dicom(exam, analysis, slices, report, target, watch)
+        return []
+    images = objects.write_images(exam, analysis, models, report, edition, folder, watch)
+    reports = objects.write_reports(exam, analysis, slices, images, report, target, watch)
+    if not target.is_draft:
+        segs = {each.phase: folder / each.name for each in images if each.kind == "seg"}
+        images += objects.write_for_viewers(exam, analysis, slices, segs, target, watch)
+    return images + reports

@@ -1,31 +1,42 @@
 """The measurement groups of the structured report (TID 1411 and TID 1501)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
-import highdicom as hd
-from pydicom.sr.codedict import codes
-from pydicom.sr.coding import Code
+from pydicom.dataset import Dataset
 from pydicom.uid import generate_uid
 
 from dicom_io.selection.assemble import DicomExam
+from dicom_io.writing import items
+from dicom_io.writing.datasets import item
 from dicom_io.writing.edition import Edition, Written
 from dicom_io.writing.images import STRUCTURES, segment_number
-from dicom_io.writing.sources import reference
+from dicom_io.writing.items import CONTEXT, MODIFIES, PROPERTY
+from dicom_io.writing.sources import frame_reference
 from pipeline import measurements as table
-from pipeline.measurements import MEASUREMENTS, PATTERNS, Measurement
-from pipeline.types import LV, MYOCARDIUM, RV, Analysis, Interval, Step
+from pipeline.measurements import MEASUREMENTS, PATTERNS, Code, Measurement, private
+from pipeline.types import LV, MYOCARDIUM, RV, Analysed, Analysis, Step
 
-Concept = table.Code
-Item = hd.sr.ContentItem
-Group = hd.sr.MeasurementsAndQualitativeEvaluations
-SegmentGroup = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations
+Note = tuple[Code, str]
 
-INDEX = Concept("121425", "DCM", "Index")
-CYCLE_POINT = Concept("272518008", "SCT", "Cardiac Cycle Point")
+GROUP = Code("125007", "DCM", "Measurement Group")
+TRACKING_ID = Code("112039", "DCM", "Tracking Identifier")
+TRACKING_UID = Code("112040", "DCM", "Tracking Unique Identifier")
+SITE = Code("363698007", "SCT", "Finding Site")
+METHOD = Code("370129005", "SCT", "Measurement Method")
+SEGMENT = Code("121191", "DCM", "Referenced Segment")
+SOURCE_IMAGE = Code("121233", "DCM", "Source image for segmentation")
+COMMENT = Code("121106", "DCM", "Comment")
+IMPRESSION = Code("121073", "DCM", "Impression")
+INDEX = Code("121425", "DCM", "Index")
+CYCLE_POINT = Code("272518008", "SCT", "Cardiac Cycle Point")
 PHASES = {
-    "ED": Concept("416190007", "SCT", "End diastole"),
-    "ES": Concept("416430001", "SCT", "End systole"),
+    "ED": Code("416190007", "SCT", "End diastole"),
+    "ES": Code("416430001", "SCT", "End systole"),
 }
+PAPILLARY = Code("122670", "DCM", "Papillary Muscle Included/Excluded")
+INCLUDED = Code("122621", "DCM", "Papillary Muscle Included")
+EXCLUDED = Code("122620", "DCM", "Papillary Muscle Excluded")
 SEGMENTED = {
     ("ED", LV): "lv_edv_ml",
     ("ES", LV): "lv_esv_ml",
@@ -34,72 +45,84 @@ SEGMENTED = {
     ("ES", RV): "rv_esv_ml",
 }
 """The measurements that are of one segment of one SEG."""
-CUT_DISCS = table.private("CUT_DISCS", "Sum of discs, cut at the valve plane")
+VOXEL_SUM = Code("126030", "DCM", "Sum of segmented voxel method for volume")
+CUT_DISCS = private("CUT_DISCS", "Sum of discs, cut at the valve plane")
 """Such a volume differs from that of its segment's voxels, by up to half the basal slice."""
-LIMITS = (
-    table.private("INTERVAL_LOW", "Lower limit of the 90% interval"),
-    table.private("INTERVAL_HIGH", "Upper limit of the 90% interval"),
+INTERVAL = (
+    private("INTERVAL_LOW", "Lower limit of the 90% interval"),
+    private("INTERVAL_HIGH", "Upper limit of the 90% interval"),
 )
-GROUPS = {
-    "lv": ("LV function", STRUCTURES[LV][1]),
-    "rv": ("RV function", STRUCTURES[RV][1]),
-    "saliency": ("Motion saliency", STRUCTURES[MYOCARDIUM][1]),
-    "body": ("Patient", None),
+RANGE = (
+    Code("385524004", "SCT", "Normal Range Lower Limit"),
+    Code("371933006", "SCT", "Normal Range Upper Limit"),
+)
+NORMALITY = Code("121402", "DCM", "Normality")
+MARKS = {
+    "low": Code("371880002", "SCT", "Abnormally Low"),
+    "high": Code("371879000", "SCT", "Abnormally High"),
+    "borderline": Code("371934000", "SCT", "Normality Undetermined"),
 }
+WALL_MOTION = private("WALL_MOTION", "Wall motion, as the reviewer scored it")
+SCORES = {
+    "normal": Code("373122000", "SCT", "Normal wall motion"),
+    "hypokinetic": Code("37706002", "SCT", "Hypokinesis"),
+    "akinetic": Code("195675009", "SCT", "Akinesis"),
+    "dyskinetic": Code("25437005", "SCT", "Dyskinesis"),
+}
+GROUPS = {
+    "lv": ("LV function", LV),
+    "rv": ("RV function", RV),
+    "body": ("Patient", None),
+    "saliency": ("Motion saliency", MYOCARDIUM),
+}
+BY_SEGMENT = ("thickness_mm", "thickening_percent")
 
 
-def private(value: str, meaning: str) -> Code:
-    return Code(*table.private(value, meaning))
+@cache
+def _modifier(name: Code, value: Code) -> Dataset:
+    return items.code(name, value, MODIFIES)
 
 
-def text(name: Code, value: str) -> Item:
-    return hd.sr.TextContentItem(name, value, relationship_type="CONTAINS")
+def _site(label: int) -> Dataset:
+    return _modifier(SITE, Code(*STRUCTURES[label][1][:3]))
 
 
-def number(name: Concept, value: float, unit: str, *modifiers: tuple[Concept, Concept]) -> Item:
-    units = Code(unit, "UCUM", "no units" if unit == "1" else unit)
-    item = hd.sr.NumContentItem(Code(*name), float(value), units, relationship_type="CONTAINS")
-    if modifiers:
-        item.ContentSequence = hd.sr.ContentSequence(
-            [
-                hd.sr.CodeContentItem(
-                    Code(*kind), Code(*value), relationship_type="HAS CONCEPT MOD"
-                )
-                for kind, value in modifiers
-            ]
-        )
-    return item
+def _measured(m: Measurement, value: float, *properties: Dataset) -> Dataset:
+    modifiers = [_modifier(CYCLE_POINT, PHASES[m.phase])] if m.phase else []
+    if m.indexes:
+        modifiers.append(_modifier(INDEX, MEASUREMENTS["body_surface_m2"].code))
+    return items.number(m.code, value, m.unit, *modifiers, *properties)
 
 
-def _measured(measurement: Measurement, value: float, interval: Interval | None = None) -> Item:
-    modifiers = [(CYCLE_POINT, PHASES[measurement.phase])] if measurement.phase else []
-    if measurement.indexes:
-        modifiers.append((INDEX, MEASUREMENTS["body_surface_m2"].code))
-    item = number(measurement.code, value, measurement.unit, *modifiers)
-    if interval:
-        units = item.MeasuredValueSequence[0].MeasurementUnitsCodeSequence[0]
-        limits = [
-            hd.sr.NumContentItem(Code(*name), end, units, relationship_type="HAS PROPERTIES")
-            for name, end in zip(LIMITS, interval, strict=True)
-        ]
-        item.ContentSequence = hd.sr.ContentSequence([*item.get("ContentSequence", []), *limits])
-    return item
+def _properties(result: Analysed, key: str) -> list[Dataset]:
+    """Its mark, range and interval."""
+    limits: list[tuple[Code, float]] = []
+    if reference := result.ranges.get(key):
+        limits += zip(RANGE, (reference.low, reference.high), strict=True)
+    if interval := result.intervals.get(key):
+        limits += zip(INTERVAL, interval, strict=True)
+    unit, mark = MEASUREMENTS[key].unit, result.mark(key)
+    return [
+        *([items.code(NORMALITY, MARKS[mark], PROPERTY)] if mark else []),
+        *(items.number(name, end, unit, relationship=PROPERTY) for name, end in limits),
+    ]
 
 
-def _tracking(name: str) -> hd.sr.TrackingIdentifier:
-    return hd.sr.TrackingIdentifier(generate_uid(None), name)
+def _numbers(result: Analysed, keys: Iterable[str]) -> list[Dataset]:
+    known = ((key, value) for key in keys if (value := result.values.get(key)) is not None)
+    return [_measured(MEASUREMENTS[key], value, *_properties(result, key)) for key, value in known]
 
 
-def group(name: str, items: Iterable[Item], site: Code | None = None) -> Group:
-    made = Group(_tracking(name), finding_sites=[hd.sr.FindingSite(site)] if site else None)
-    made[0].ContentSequence.extend(items)
-    return made
+def group(name: str, content: Iterable[Dataset], template: str = "1501") -> Dataset:
+    tracking = (
+        items.text(TRACKING_ID, name, CONTEXT),
+        items.uid(TRACKING_UID, generate_uid(None), CONTEXT),
+    )
+    return items.container(GROUP, [*tracking, *content], template)
 
 
-def _numbers(analysis: Analysis, keys: Iterable[str]) -> list[Item]:
-    values, intervals = analysis.result.values, analysis.result.intervals
-    known = ((key, value) for key in keys if (value := values.get(key)) is not None)
-    return [_measured(MEASUREMENTS[key], value, intervals.get(key)) for key, value in known]
+def text_group(name: str, notes: Iterable[Note]) -> Dataset:
+    return group(name, [items.text(*note) for note in notes])
 
 
 def _family(key: str) -> list[str]:
@@ -108,104 +131,111 @@ def _family(key: str) -> list[str]:
 
 def segment_groups(
     exam: DicomExam, analysis: Analysis, segs: Mapping[int, Written]
-) -> list[SegmentGroup]:
-    groups = []
+) -> list[Dataset]:
+    result, groups = analysis.result, []
+    sources = {
+        phase: [items.image(SOURCE_IMAGE, frame_reference(frame)) for frame in exam.frames[phase]]
+        for phase in result.measured_phases
+    }
     for (phase_name, label), key in SEGMENTED.items():
         side = MEASUREMENTS[key].group
-        phase, base = (
-            analysis.result.extremes(side)[phase_name == "ES"],
-            analysis.result.bases.get(side),
-        )
-        cut = base is not None and any(curve[phase] for curve in base.cut_ml.values())
+        phase, base = result.extremes(side)[phase_name == "ES"], result.bases.get(side)
         if label not in analysis.trusted_labels:
             continue
-        name, site = STRUCTURES[label]
-        made = SegmentGroup(
-            tracking_identifier=_tracking(f"{name} {phase_name}"),
-            referenced_segment=hd.sr.ReferencedSegment(
-                sop_class_uid=segs[phase].sop_class,
-                sop_instance_uid=segs[phase].sop_uid,
-                segment_number=segment_number(analysis, label),
-                source_images=[
-                    hd.sr.SourceImageForSegmentation(
-                        reference(frame.instance).ReferencedSOPClassUID,
-                        frame.instance.sop_uid,
-                        None if frame.number is None else [frame.number],
-                    )
-                    for frame in exam.frames[phase]
-                ],
-            ),
-            method=Code(*CUT_DISCS) if cut else codes.DCM.SumOfSegmentedVoxelMethodForVolume,
-            finding_sites=[hd.sr.FindingSite(site)],
+        cut = base is not None and any(curve[phase] for curve in base.cut_ml.values())
+        segment = item(
+            ReferencedSOPClassUID=segs[phase].sop_class,
+            ReferencedSOPInstanceUID=segs[phase].sop_uid,
+            ReferencedSegmentNumber=segment_number(analysis, label),
         )
-        made[0].ContentSequence.extend(_numbers(analysis, _family(key)))
-        groups.append(made)
+        content = [
+            items.image(SEGMENT, segment),
+            *sources[phase],
+            _modifier(METHOD, CUT_DISCS if cut else VOXEL_SUM),
+            _site(label),
+            _modifier(PAPILLARY, EXCLUDED if label == MYOCARDIUM else INCLUDED),
+            *_numbers(result, _family(key)),
+        ]
+        groups.append(group(f"{STRUCTURES[label][0]} {phase_name}", content, "1411"))
     return groups
 
 
-def function_groups(analysis: Analysis) -> list[Group]:
+def function_groups(result: Analysed, *prefixes: str) -> list[Dataset]:
+    """The values of these groups that are not of one segment, with the EF first."""
     elsewhere = {member for key in SEGMENTED.values() for member in _family(key)}
     groups = []
-    for prefix, (name, site) in GROUPS.items():
-        keys = [
-            m.key for m in MEASUREMENTS.values() if m.group == prefix and m.key not in elsewhere
-        ]
-        if items := _numbers(analysis, keys):
-            groups.append(group(name, items, site))
-    for index, segment in enumerate(table.AHA_SEGMENTS):
-        values = ((m, analysis.result.segments[key][index]) for key, m in table.SEGMENTAL.items())
-        if items := [_measured(m, value) for m, value in values if value is not None]:
-            groups.append(group(f"AHA segment {index + 1}", items, Code(*segment)))
+    for prefix in prefixes:
+        name, label = GROUPS[prefix]
+        keys = [k for k, m in MEASUREMENTS.items() if m.group == prefix and k not in elsewhere]
+        if numbers := _numbers(result, sorted(keys, key=lambda key: "_ef_" not in key)):
+            groups.append(group(name, [*([_site(label)] if label else []), *numbers]))
     return groups
 
 
-def _pattern(name: Code, label: str) -> Item:
+def wall_groups(result: Analysed, scores: Sequence[str | None] | None) -> list[Dataset]:
+    groups = []
+    for index, segment in enumerate(table.AHA_SEGMENTS):
+        values = ((table.SEGMENTAL[key], result.segments[key][index]) for key in BY_SEGMENT)
+        content = [_measured(m, value) for m, value in values if value is not None]
+        if scores and (score := scores[index]):
+            content.append(items.code(WALL_MOTION, SCORES[score]))
+        if content:
+            groups.append(group(f"AHA segment {index + 1}", [_modifier(SITE, segment), *content]))
+    return groups
+
+
+def _pattern(name: Code, label: str) -> Dataset:
     """Private codes, because a standard one would state a disease, or health, as a finding."""
-    value = private(f"PATTERN_{label}", PATTERNS[label])
-    return hd.sr.CodeContentItem(name, value, relationship_type="CONTAINS")
+    return items.code(name, private(f"PATTERN_{label}", PATTERNS[label]))
 
 
-def _step_group(position: int, step: Step, *, indexed: bool) -> Group:
-    items = [_pattern(private("TESTED", "Pattern tested"), step.label)]
-    for term in step.terms:
-        feature = table.private(f"F_{term.feature.upper()}"[:16], table.FEATURES[term.feature])
-        unit = table.feature_unit(term.feature, indexed=indexed)
-        share = table.private("CONTRIBUTION", "Contribution to the log-odds")
-        of_feature = table.private("FEATURE", "Cascade feature"), feature
-        items.append(number(feature, round(term.value, 3), unit))
-        items.append(number(share, round(term.contribution, 3), "1", of_feature))
-    items += [
-        number(table.private("INTERCEPT", "Intercept"), round(step.intercept, 3), "1"),
-        number(Concept("122157", "DCM", "Probability"), round(100 * step.probability, 1), "%"),
-        text(private("OUTCOME", "Outcome"), "matched" if step.matched else "not matched"),
+def _step_group(position: int, step: Step, *, indexed: bool) -> Dataset:
+    content = [
+        _pattern(private("TESTED", "Pattern tested"), step.label),
+        items.number(private("START", "Score of the average patient"), step.start, "1"),
     ]
-    return group(f"Cascade step {position}", items)
+    for term in step.terms:
+        feature = private(f"F_{term.feature.upper()}"[:16], table.FEATURES[term.feature])
+        value, unit = table.feature_quantity(term.feature, term.value, indexed=indexed)
+        of_feature = _modifier(private("FEATURE", "Cascade feature"), feature)
+        content += [
+            items.number(feature, value, unit),
+            items.number(private("SHARE", "Share of the score"), term.share, "1", of_feature),
+        ]
+    content += [
+        items.number(private("SCORE", "Score, which matches from 0"), step.score, "1"),
+        items.number(Code("122157", "DCM", "Probability"), round(100 * step.probability, 1), "%"),
+        items.text(private("OUTCOME", "Outcome"), "matched" if step.matched else "not matched"),
+    ]
+    return group(f"Cascade step {position}", content)
 
 
-def pattern_groups(analysis: Analysis) -> list[Group]:
-    diagnosis = analysis.result.diagnosis
-    items = [text(codes.DCM.Comment, table.SCOPE)]
+def pattern_groups(result: Analysed) -> list[Dataset]:
+    diagnosis = result.diagnosis
+    content = [items.text(COMMENT, table.SCOPE)]
     if diagnosis.label:
-        items.append(_pattern(private("SUGGESTED", "Suggested pattern"), diagnosis.label))
+        content.append(_pattern(private("SUGGESTED", "Suggested pattern"), diagnosis.label))
     if diagnosis.runner_up:
-        items.append(
-            _pattern(private("RUNNER_UP", "Runner-up in a close call"), diagnosis.runner_up)
-        )
+        name = private("RUNNER_UP", "Runner-up in a close call")
+        content.append(_pattern(name, diagnosis.runner_up))
+    if diagnosis.steps:
+        content.append(items.text(COMMENT, table.SCORING))
     steps = enumerate(diagnosis.steps, 1)
     return [
-        group("Suggested pattern", items),
+        group("Suggested pattern", content),
         *(_step_group(position, step, indexed=diagnosis.indexed) for position, step in steps),
     ]
 
 
-def status_group(edition: Edition, notes: Iterable[tuple[Code, str]]) -> Group:
-    items = [
-        text(codes.DCM.Comment, edition.notice),
-        text(codes.DCM.AlgorithmName, "cinebeat"),
-        text(codes.DCM.AlgorithmVersion, f"{edition.software}, model {edition.model}"),
+def status_group(edition: Edition, notes: Iterable[Note]) -> Dataset:
+    version = f"{edition.software}, model {edition.model}"
+    content = [
+        items.text(COMMENT, edition.notice),
+        items.text(Code("111001", "DCM", "Algorithm Name"), "cinebeat"),
+        items.text(Code("111003", "DCM", "Algorithm Version"), version),
     ]
     if edition.review and edition.review.label:
-        items.append(_pattern(private("CHOSEN", "Reviewer's choice"), edition.review.label))
+        content.append(_pattern(private("CHOSEN", "Reviewer's choice"), edition.review.label))
     if edition.review and edition.review.comment:
-        items.append(text(private("REVIEW", "Reviewer's comment"), edition.review.comment))
-    return group("Status", [*items, *(text(*note) for note in notes)])
+        content.append(items.text(private("REVIEW", "Reviewer's comment"), edition.review.comment))
+    return group("Status", [*content, *(items.text(*note) for note in notes)])

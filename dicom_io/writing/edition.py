@@ -11,11 +11,11 @@ from pydicom.valuerep import TM
 
 from dicom_io import MANUFACTURER
 from dicom_io.reading.frames import SourceFile
-from dicom_io.writing.datasets import filled
+from dicom_io.writing.datasets import CHARACTER_SET, filled
 from pipeline.measurements import DISCLAIMER
+from pipeline.types import Subject
 
 FIRST_SERIES_NUMBER = 70_000
-CHARACTER_SET = "ISO_IR 192"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,12 +27,15 @@ class Signature:
     label: str | None = None
     """The reviewer's own choice, if it differs from the cascade's."""
     comment: str = ""
+    impression: str | None = None
+    """The reviewer's own text, in place of the result's."""
+    wall_motion: tuple[str | None, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Written:
     kind: str
-    """`seg`, `sr`, `map` or `summary`."""
+    """What a destination's `objects` setting calls it."""
     name: str
     sop_class: str
     sop_uid: str
@@ -65,13 +68,18 @@ class Edition:
         by = f" by {self.review.reviewer}" if self.review else ""
         return f"{DISCLAIMER}. Algorithm output, {self.state}{by}."
 
+    def described(self, title: str) -> str:
+        """A series' description. A long title gives way, so that the state always shows."""
+        revision = f", rev {self.revision}" if self.revision > 1 else ""
+        ending = f"{revision} ({self.state})"
+        return f"cinebeat {title}"[: 64 - len(ending)] + ending
+
     def new_object(self, title: str, series: int) -> dict[str, Any]:
         """Arguments for a highdicom constructor. Each object has a series of its own."""
-        revision = f", rev {self.revision}" if self.revision > 1 else ""
         return {
             "series_instance_uid": generate_uid(None),
             "series_number": FIRST_SERIES_NUMBER + 1000 * (self.revision - 1) + series,
-            "series_description": f"cinebeat {title}{revision} ({self.state})"[:64],
+            "series_description": self.described(title),
             "sop_instance_uid": generate_uid(None),
             "instance_number": 1,
             "manufacturer": MANUFACTURER,
@@ -114,6 +122,23 @@ def patient_and_study(instance: SourceFile) -> Dataset:
         if text := header.text(keyword):
             setattr(dataset, keyword, text)
     return dataset
+
+
+def body_of(subject: Subject) -> dict[str, str]:
+    """The age and size that the values were judged by, as attributes of the study."""
+    age, height_cm, weight_kg = subject.age_years, subject.height_cm, subject.weight_kg
+    known = {
+        "PatientAge": age and (f"{int(age):03}Y" if age >= 2 else f"{int(12 * age):03}M"),
+        "PatientSize": height_cm and f"{height_cm / 100:g}",
+        "PatientWeight": weight_kg and f"{weight_kg:g}",
+    }
+    return {keyword: value for keyword, value in known.items() if value}
+
+
+def rename(dataset: Dataset, description: str) -> None:
+    """Makes it a new instance, in a series of its own."""
+    dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = generate_uid(None)
+    dataset.SeriesInstanceUID, dataset.SeriesDescription = generate_uid(None), description
 
 
 def save(dataset: Dataset, folder: Path, kind: str, name: str, phase: int | None = None) -> Written:

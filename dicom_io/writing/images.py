@@ -5,6 +5,7 @@ from pathlib import Path
 import highdicom as hd
 import numpy as np
 from numpy.typing import NDArray
+from pydicom import dcmread
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
@@ -12,7 +13,7 @@ from dicom_io import MANUFACTURER
 from dicom_io.reading.frames import SourceFile
 from dicom_io.selection.assemble import DicomExam
 from dicom_io.tolerance import tolerant
-from dicom_io.writing.edition import Edition, Written, patient_and_study, save
+from dicom_io.writing.edition import Edition, Written, patient_and_study, rename, save
 from dicom_io.writing.sources import Sources
 from pipeline.measurements import STRUCTURE_COLOURS
 from pipeline.types import LV, MYOCARDIUM, RV, Analysis
@@ -31,7 +32,7 @@ def segment_number(analysis: Analysis, label: int) -> int:
 
 
 def _phase_name(analysis: Analysis, phase: int) -> str:
-    return analysis.result.measured_phases.get(phase, f"phase {phase}")
+    return analysis.result.measured_phases.get(phase, f"phase {phase + 1}")
 
 
 def _file_name(kind: str, analysis: Analysis, phase: int) -> str:
@@ -71,7 +72,7 @@ def write_segmentation(
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=descriptions,
         content_label=title.upper().replace(" ", "_"),
-        content_description=f"{title}, phase {phase} counted from 0",
+        content_description=f"{title}, phase {phase + 1} of {len(analysis.labels)}",
         **edition.new_object(title, 100 + phase),
     )
     seg.ImageComments = edition.notice
@@ -122,7 +123,7 @@ def write_saliency(
 def write_summary(
     source: SourceFile, picture: NDArray[np.uint8], edition: Edition, folder: Path
 ) -> Written:
-    """The figure holds no name, so nothing that identifies the patient is burned in."""
+    """The figure holds no name, unless a reviewer has typed one into the impression."""
     patient = patient_and_study(source)
     capture = hd.sc.SCImage(
         pixel_array=picture,
@@ -136,5 +137,14 @@ def write_summary(
     capture.update(patient)
     capture.PatientOrientation = []
     capture.ImageComments = edition.notice
-    capture.BurnedInAnnotation = "NO"
+    capture.BurnedInAnnotation = "YES" if edition.review and edition.review.impression else "NO"
     return save(capture, folder, "summary", "summary.dcm")
+
+
+@tolerant()
+def write_again(stored: Path, old: Written, edition: Edition, folder: Path) -> Written:
+    """The same image as a new instance, which states `edition`'s review."""
+    dataset = dcmread(stored)
+    rename(dataset, f"{dataset.SeriesDescription.rpartition(' (')[0]} ({edition.state})")
+    dataset.ImageComments = edition.notice
+    return save(dataset, folder, old.kind, old.name, old.phase)

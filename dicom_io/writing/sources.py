@@ -17,7 +17,7 @@ from dicom_io.reading.frames import Frame, SourceFile
 from dicom_io.reading.grid import Grid, Pixel
 from dicom_io.selection.assemble import DicomExam
 from dicom_io.selection.grouping import grouped, same_grid
-from dicom_io.writing.datasets import filled
+from dicom_io.writing.datasets import filled, item
 from dicom_io.writing.edition import patient_and_study
 
 
@@ -25,11 +25,18 @@ def _decimals(values: NDArray[np.float64] | tuple[float, ...]) -> list[str]:
     return [format_number_as_ds(round(float(value), 7)) for value in values]
 
 
-def reference(instance: SourceFile) -> Dataset:
-    item = Dataset()
-    item.ReferencedSOPClassUID = instance.sop_class or MRImageStorage
-    item.ReferencedSOPInstanceUID = instance.sop_uid
-    return item
+def reference(instance: SourceFile, **more: int) -> Dataset:
+    return item(
+        ReferencedSOPClassUID=instance.sop_class or MRImageStorage,
+        ReferencedSOPInstanceUID=instance.sop_uid,
+        **more,
+    )
+
+
+def frame_reference(frame: Frame) -> Dataset:
+    if frame.number is None:
+        return reference(frame.instance)
+    return reference(frame.instance, ReferencedFrameNumber=frame.number)
 
 
 @dataclass(frozen=True)
@@ -93,18 +100,16 @@ class Sources:
 
     def link(self, derived: Dataset) -> None:
         """Replace each reference to a stand-in by one to the true series, instance and frame."""
-        items = {
-            id(item): item  # the segments of one slice share theirs
+        sources = {
+            id(source): source  # the segments of one slice share theirs
             for group in derived.PerFrameFunctionalGroupsSequence
             for derivation in group.get("DerivationImageSequence", [])
-            for item in derivation.SourceImageSequence
+            for source in derivation.SourceImageSequence
         }
-        for item in items.values():
-            frame = self.frames[int(item.ReferencedSOPInstanceUID.rpartition(".")[2])]
-            item.update(reference(frame.instance))
-            if frame.number is not None:
-                item.ReferencedFrameNumber = frame.number
-            item.SpatialLocationsPreserved = "YES" if self._keeps_grid(frame) else "NO"
+        for source in sources.values():
+            frame = self.frames[int(source.ReferencedSOPInstanceUID.rpartition(".")[2])]
+            source.update(frame_reference(frame))
+            source.SpatialLocationsPreserved = "YES" if self._keeps_grid(frame) else "NO"
         instances = list(dict.fromkeys(frame.instance for frame in self.frames))
         derived.SourceImageSequence = [reference(instance) for instance in instances]
         derived.ReferencedSeriesSequence = []

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from pipeline.measurements import FEATURES
+from pipeline.measurements import FEATURES, feature_text
 from pipeline.networks.models import Models
 from pipeline.types import Diagnosis, Flag, Step, Term
 
@@ -109,7 +109,10 @@ class Cascade:
             high = max(group[name][-1] for group in self.groups.values())
             margin = RANGE_MARGIN * (high - low)
             if not low - margin <= value <= high + margin:
-                strange[name] = f"{FEATURES[name]} is {value:.3g}, against {low:.3g} to {high:.3g}"
+                own, least, most = (
+                    feature_text(name, each, indexed=self.indexed) for each in (value, low, high)
+                )
+                strange[name] = f"{FEATURES[name]} is {own}, against {least} to {most}"
         return strange
 
     def _points_to(self, label: str, name: str, value: float) -> bool:

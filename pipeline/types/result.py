@@ -3,6 +3,7 @@
 A field that is added gets a default, so that every stored result still opens.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -33,6 +34,16 @@ class Term:
     push: float
     """The same, counted from the mean training patient: its sign is the way it pushed."""
 
+    @property
+    def share(self) -> float:
+        """Its push, as people are shown it."""
+        return round(self.push, 2) + 0.0
+
+    @property
+    def average(self) -> float:
+        """The value of the mean training patient."""
+        return self.value - self.push / self.coefficient if self.coefficient else self.value
+
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
@@ -41,6 +52,17 @@ class Step:
     intercept: float
     probability: float
     matched: bool
+
+    @property
+    def score(self) -> float:
+        """The log-odds, rounded down, so that as shown it is 0 or more only if the step matched."""
+        log_odds = self.intercept + sum(term.contribution for term in self.terms)
+        return math.floor(100 * log_odds) / 100
+
+    @property
+    def start(self) -> float:
+        """The mean training patient's score. It takes up the rounding, so the sum is exact."""
+        return round(self.score - sum(term.share for term in self.terms), 2) + 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -41,7 +41,7 @@ def intervals(items):
     """Each number that has limits, as the number's unit and value, then the limits."""
     found = set()
     for item in (item for item in items if item.ValueType == "NUM"):
-        limits = [child for child in item.get("ContentSequence", []) if child.ValueType == "NUM"]
+        limits = [child for child in item.get("ContentSequence", []) if "90%" in name_of(child)]
         values = [each.MeasuredValueSequence[0] for each in (item, *limits)]
         (unit,) = {value.MeasurementUnitsCodeSequence[0].CodeValue for value in values}
         if limits:

@@ -81,8 +81,8 @@ def _images(exam, analysis, models, report, edition, folder, watch):
     return _object(exam, edition, folder, "seg", uid.SegmentationStorage)
 
 
-def _reports(exam, analysis, images, report, edition, folder, watch):
-    return _object(exam, edition, folder, "sr", uid.Comprehensive3DSRStorage)
+def _reports(exam, analysis, slices, images, report, target, watch):
+    return _object(exam, target.edition, target.folder, "sr", uid.Comprehensive3DSRStorage)
 
 
 def install(monkeypatch):
@@ -94,7 +94,8 @@ def install(monkeypatch):
     monkeypatch.setattr("worker.steps.correct", _corrected)
     monkeypatch.setattr("worker.report.objects.write_images", _images)
     monkeypatch.setattr("worker.report.objects.write_reports", _reports)
-    monkeypatch.setattr("worker.jobs.reissue.write_reports", _reports)
+    monkeypatch.setattr("worker.report.objects.write_for_viewers", lambda *_: [])
+    monkeypatch.setattr("worker.report.objects.write_withdrawn_pdf", lambda *_: [])
 
 
 def said(dataset):

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from pipeline.measurements import MEASUREMENTS, Measurement, basis_notes
+from pipeline.measurements import MEASUREMENTS, PATTERNS, SCORING, basis_notes
 from pipeline.types import Refused, Result
 from worker.report import wording
 
@@ -32,34 +32,43 @@ def print_table(headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     Console(markup=False, highlight=False, emoji=False, width=400).print(table)
 
 
+def _values(result: Result) -> list[list[str]]:
+    return [
+        [
+            m.name,
+            "not given" if value is None else m.quantity(value),
+            m.interval_text(result.intervals.get(key)),
+            m.range_text(result.ranges.get(key)),
+            result.mark(key),
+        ]
+        for key, m in MEASUREMENTS.items()
+        if m.group != "saliency"
+        and ((value := result.values.get(key)) is not None or not m.indexes)
+    ]
+
+
 def show_result(result: Result) -> None:
     console.print(f"\n{result.notice}.", style="yellow")
     if isinstance(result, Refused):
         console.print(f"Refused, {result.refusal.code}: {result.refusal.message}", style="red")
         return
-    values = result.values
-    shown = [m for m in MEASUREMENTS.values() if m.group != "saliency" and not m.indexes]
-    indexes = {m.indexes: m for m in MEASUREMENTS.values()}
-
-    def text(measurement: Measurement | None) -> str:
-        if measurement is None or (value := values.get(measurement.key)) is None:
-            return ""
-        within = measurement.interval_text(result.intervals.get(measurement.key))
-        return f"{measurement.text(value)} {measurement.shown_unit}" + (within and f" ({within})")
-
-    print_table(
-        ["Measurement", "Value", "Indexed"],
-        [(m.name, text(m) or "not given", text(indexes.get(m.key))) for m in shown],
-    )
+    console.print(f"\n{wording.impression(result)}", style="bold")
+    console.print(f"{wording.headline(result.diagnosis)}\n")
+    print_table(["Measurement", "Value", "90% interval", "Range", ""], _values(result))
     for note in basis_notes(result):
         console.print(note)
     diagnosis = result.diagnosis
-    console.print(f"\n{wording.headline(diagnosis)}", style="bold")
     for position, step in enumerate(diagnosis.steps, 1):
-        console.print(f"  {position}. {step.label}: {wording.verdict(step)}")
-        for term in step.terms:
-            console.print(f"       {wording.feature(term, diagnosis)}: {wording.push(term)}")
-    console.print(diagnosis.scope)
+        console.print()
+        headings = [
+            f"{position}. {step.label}: {PATTERNS[step.label]}?",
+            "This patient",
+            "Average",
+            "Share",
+        ]
+        print_table(headings, wording.reasons(step, diagnosis))
+        console.print(wording.odds(step, diagnosis))
+    console.print(f"\n{SCORING} {diagnosis.scope}" if diagnosis.steps else diagnosis.scope)
     for finding in result.findings:
         console.print(f"Note: {finding.message}", style="yellow" if finding.borderline else "red")
     for flag in result.flags:

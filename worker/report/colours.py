@@ -9,6 +9,8 @@ BACKGROUND, PANEL, RULE = (14, 17, 22), (26, 31, 39), (66, 75, 88)
 TEXT, MUTED, AMBER, RED = (232, 236, 241), (160, 170, 184), (255, 196, 80), (255, 110, 100)
 BLUE, GREEN, CYAN, VIOLET = (110, 170, 255), (120, 220, 120), (80, 220, 220), (225, 130, 240)
 HEAT = np.array([(30, 20, 80), (120, 30, 120), (205, 65, 85), (250, 150, 30), (250, 250, 160)])
+ON_PAPER = {PANEL: (246, 247, 249), RULE: (201, 206, 214), MUTED: (85, 92, 102)}
+"""What a chart's dark colours become in print."""
 BRIGHT_SHARE = 0.62
 """Further up the heat scale, dark text reads better than light."""
 

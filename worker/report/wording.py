@@ -1,7 +1,24 @@
-"""Phrases that the summary, the page and the terminal share."""
+"""Phrases that the PDF, the summary, the page and the terminal share."""
+
+from typing import NamedTuple
 
 from pipeline.measurements import FEATURES, MEASUREMENTS, PATTERNS, feature_text
-from pipeline.types import Diagnosis, Result, Step, Term
+from pipeline.types import Diagnosis, Result, Step
+
+
+class Reason(NamedTuple):
+    """One row of a step's sum."""
+
+    name: str
+    value: str
+    average: str
+    share: str
+
+
+def impression(result: Result, own: str | None = None) -> str:
+    """`own` is a reviewer's text. A result of the first release has only its findings."""
+    findings = " ".join(f"{finding.message}." for finding in result.findings)
+    return own or result.impression or findings or "No value is past a threshold."
 
 
 def headline(diagnosis: Diagnosis, chosen: str | None = None) -> str:
@@ -11,17 +28,47 @@ def headline(diagnosis: Diagnosis, chosen: str | None = None) -> str:
     return f"Suggested: {diagnosis.wording}" if diagnosis.label else diagnosis.wording.capitalize()
 
 
+def signed(score: float) -> str:
+    return f"{score:+.2f}".replace("-", "\N{MINUS SIGN}") if score else "0.00"
+
+
 def verdict(step: Step) -> str:
-    return f"{step.probability:.0%}, {'matched' if step.matched else 'not matched'}"
+    return (
+        "reaches the cut-off of 0: matched"
+        if step.matched
+        else "under the cut-off of 0: not matched"
+    )
 
 
-def feature(term: Term, diagnosis: Diagnosis) -> str:
-    value = feature_text(term.feature, term.value, indexed=diagnosis.indexed)
-    return f"{FEATURES[term.feature]} {value}"
+def reasons(step: Step, diagnosis: Diagnosis) -> list[Reason]:
+    """The start, each feature's share, and their sum."""
+
+    def text(feature: str, value: float) -> str:
+        return feature_text(feature, value, indexed=diagnosis.indexed)
+
+    shares = [
+        Reason(
+            FEATURES[term.feature],
+            text(term.feature, term.value),
+            text(term.feature, term.average),
+            signed(term.share),
+        )
+        for term in step.terms
+    ]
+    total = Reason(f"Score, {verdict(step)}", "", "", signed(step.score))
+    return [Reason("Start", "", "", signed(step.start)), *shares, total]
 
 
-def push(term: Term) -> str:
-    return f"{abs(term.push):.1f} {'for' if term.push > 0 else 'against'}"
+def odds(step: Step, diagnosis: Diagnosis) -> str:
+    """The score as a chance and, where one feature decides the step, the cut-off in its unit."""
+    chance = f"That is a chance of {step.probability:.1%}; the cut-off is 50%."
+    if len(step.terms) != 1 or not (term := step.terms[0]).coefficient:
+        return chance
+    limit = feature_text(
+        term.feature, -step.intercept / term.coefficient, indexed=diagnosis.indexed
+    )
+    side = "above" if term.coefficient > 0 else "below"
+    return f"{chance} {FEATURES[term.feature]} matches {side} {limit}."
 
 
 def gist(result: Result) -> str:

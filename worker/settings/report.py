@@ -8,7 +8,9 @@ from pipeline.interpret.ranges import ReferenceRange
 from pipeline.measurements import MEASUREMENTS
 from worker.settings.fields import Positive, Section
 
-Kind = Literal["seg", "sr", "map", "summary"]
+Kind = Literal["seg", "slice_seg", "sr", "map", "summary", "pdf", "movie"]
+NO_ORGANISATION = "Not configured"
+"""A signed SR must name one."""
 
 
 class SiteRange(Section):
@@ -30,12 +32,16 @@ class SiteRange(Section):
 
 
 class Report(Section):
-    organisation: Annotated[str, StringConstraints(pattern=r"^[^\\]{1,64}$")] = "Not configured"
+    organisation: Annotated[str, StringConstraints(pattern=r"^[^\\]{1,64}$")] = NO_ORGANISATION
     seg_every_phase: bool = False
     saliency_every_phase: bool = False
     hold_until_accepted: bool = False
     refusal_after_seconds: Positive = 600
     ranges: tuple[SiteRange, ...] = ()
+
+    @property
+    def letterhead(self) -> str:
+        return "" if self.organisation == NO_ORGANISATION else self.organisation
 
     @property
     def reference_ranges(self) -> list[ReferenceRange]:

@@ -3,12 +3,19 @@
 import subprocess
 from dataclasses import replace
 
+import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
 
 from dicom_io.writing.edition import Edition
-from pipeline.measurements import AHA_SEGMENTS, DISCLAIMER, MEASUREMENTS, SEGMENTAL
+from pipeline.measurements import (
+    AHA_SEGMENTS,
+    DISCLAIMER,
+    MEASUREMENTS,
+    SEGMENTAL,
+    STRUCTURE_COLOURS,
+)
 from pipeline.types import LV, MYOCARDIUM, RV
 from tests.support import forms, reports, segs
 from tests.support.readers import CODES, errors_in, labels_by_dcmqi
@@ -51,9 +58,11 @@ def test_dsrdump_reads_the_report(folder):
 
 def test_every_object_says_what_it_is(folder, phantom_scan):
     objects = [pydicom.dcmread(file) for file in folder.glob("*.dcm")]
-    assert len({dataset.SeriesInstanceUID for dataset in objects}) == 6
+    assert len({dataset.SeriesInstanceUID for dataset in objects}) == 8
     for dataset in objects:
-        notice = dataset.get("ImageComments") or reports.texts(dataset)
+        notice = (
+            dataset.get("ImageComments") or dataset.get("DocumentTitle") or reports.texts(dataset)
+        )
         assert f"{DISCLAIMER}. Algorithm output, not reviewed." in notice
         assert dataset.StudyInstanceUID == phantom_scan.images[0].StudyInstanceUID
         assert dataset.SoftwareVersions == ["1.2.3", "model abc"]
@@ -68,12 +77,16 @@ def test_the_report_holds_every_number_and_no_finding_of_health(folder, analysis
     for index, site in enumerate(AHA_SEGMENTS):
         items = groups[f"AHA segment {index + 1}"]
         assert items[2].ConceptCodeSequence[0].CodeValue == site.value
-        for key, m in SEGMENTAL.items():
+        for key in ("thickness_mm", "thickening_percent"):
+            m = SEGMENTAL[key]
             found = reports.numbers(items).get((m.code.value, m.unit, m.phase), [None])
             assert found == [analysis.result.segments[key][index]]
     for position, step in enumerate(analysis.result.diagnosis.steps, 1):
-        probability = reports.numbers(groups[f"Cascade step {position}"])["122157", "%", None]
-        assert probability == [round(100 * step.probability, 1)]
+        numbers = reports.numbers(groups[f"Cascade step {position}"])
+        assert numbers["122157", "%", None] == [round(100 * step.probability, 1)]
+        start, shares, score = (numbers[code, "1", None] for code in ("START", "SHARE", "SCORE"))
+        assert [sum(start + shares)] == pytest.approx(score)
+        assert (score[0] >= 0) == step.matched
     coded = {
         i.ConceptCodeSequence[0].CodeValue for i in reports.walk(report) if i.ValueType == "CODE"
     }
@@ -83,6 +96,72 @@ def test_the_report_holds_every_number_and_no_finding_of_health(folder, analysis
         "UNVERIFIED",
         "1500",
     )
+
+
+def test_the_report_leads_with_the_impression_and_gives_ranges_and_the_method(folder, analysis):
+    result, report = analysis.result, pydicom.dcmread(folder / "report.dcm")
+    groups = reports.groups(report)
+    assert list(groups)[:3] == ["Impression", "LV function", "RV function"]
+    assert groups["Impression"][2].TextValue == result.impression
+    ef = {reports.name_of(each): each for each in groups["LV function"][3].ContentSequence}
+    limits = [
+        ef[f"Normal Range {end} Limit"].MeasuredValueSequence[0] for end in ("Lower", "Upper")
+    ]
+    reference = result.ranges["lv_ef_percent"]
+    assert [each.NumericValue for each in limits] == [reference.low, reference.high]
+    for name, muscles in (("LV cavity ED", "122621"), ("LV myocardium ED", "122620")):
+        items = {each.ConceptNameCodeSequence[0].CodeValue: each for each in groups[name]}
+        assert items["122670"].ConceptCodeSequence[0].CodeValue == muscles
+        assert items["370129005"].RelationshipType == "HAS CONCEPT MOD"
+
+
+def test_highdicom_finds_the_volumes_in_the_report(folder, analysis):
+    content = hd.sr.srread(folder / "report.dcm").content
+    first, *_ = content.get_volumetric_roi_measurement_groups()
+    assert first.referenced_segment.referenced_segment_numbers == [3]
+    assert first.get_measurements()[0].value == analysis.result.values["lv_edv_ml"]
+
+
+def test_the_movie_beats_with_its_contours(folder, cine, analysis):
+    movie = pydicom.dcmread(folder / "movie.dcm")
+    assert (movie.NumberOfFrames, movie.FrameTime) == (8, pytest.approx(cine.phase_ms, abs=0.01))
+    orange = np.abs(movie.pixel_array - np.array(STRUCTURE_COLOURS[LV])).max(-1) < 50
+    lengths = orange.sum((1, 2))
+    assert 0 < lengths[analysis.es_phase] < 0.8 * lengths[analysis.ed_phase]
+
+
+@pytest.mark.parametrize("form", [forms.a_series_for_each_slice, forms.enhanced_slices])
+def test_each_series_has_a_seg_of_its_own_and_together_they_hold_every_mask(
+    form, scan, write, analysis, tmp_path
+):
+    form(scan)
+    exam, folder = write(scan)
+
+    def masks(path, suffix=""):
+        return {
+            (
+                label + suffix,
+                source.ReferencedSOPInstanceUID,
+                source.get("ReferencedFrameNumber"),
+            ): mask.tobytes()
+            for label, source, _, mask in segs.frames(pydicom.dcmread(path))
+        }
+
+    parts, found = sorted(folder.glob("seg_part_*.dcm")), {}
+    for path in parts:
+        (series,) = pydicom.dcmread(path).ReferencedSeriesSequence
+        listed = {each.ReferencedSOPInstanceUID for each in series.ReferencedInstanceSequence}
+        assert listed == {uid for _, uid, _ in masks(path)}
+        found |= masks(path)
+    assert found == masks(folder / "seg_ed.dcm", " at ED") | masks(folder / "seg_es.dcm", " at ES")
+    for moment, phase in (("ED", analysis.ed_phase), ("ES", analysis.es_phase)):
+        read = labels_by_dcmqi(parts[2], exam, tmp_path / moment, f" at {moment}")
+        (index,) = np.flatnonzero(read.any((1, 2)))
+        assert np.array_equal(read[index], analysis.labels[phase, index])
+
+
+def test_a_stack_of_one_series_needs_no_more_segs(folder):
+    assert sorted(path.name for path in folder.glob("seg_*")) == ["seg_ed.dcm", "seg_es.dcm"]
 
 
 def test_the_reports_volume_is_that_of_the_segment_it_names_and_the_cut(folder, analysis):

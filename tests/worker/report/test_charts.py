@@ -11,10 +11,11 @@ from starlette.requests import Request
 
 from dicom_io.writing.edition import Edition
 from pipeline.measurements import AHA_SEGMENTS
+from worker.report.canvas import Canvas
 from worker.report.charts.bullseyes import CENTRE, bullseye
 from worker.report.charts.curves import curve_charts, ticks
 from worker.report.colours import PANEL
-from worker.report.summary.canvas import Canvas
+from worker.report.slices import Slices
 from worker.report.summary.layout import summary
 from worker.web.plots import result_charts
 from worker.web.rendering import page
@@ -83,7 +84,7 @@ def test_a_result_without_segments_or_curves_is_still_drawn(cine, analysis, noth
     assert [[text.text for text in svg.iter("text")][:16] for svg in svgs] == [["–"] * 16] * 3
     edition = Edition(software="0", model="m")
     bare, whole = (
-        summary(cine, replace(analysis, result=r), edition) for r in (result, analysis.result)
+        summary(Slices.of_cine(cine, analysis), r, edition) for r in (result, analysis.result)
     )
     assert bare.size == whole.size
     assert bare.tobytes() != whole.tobytes()

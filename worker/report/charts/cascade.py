@@ -1,42 +1,53 @@
 """Why the cascade suggested what it did."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 
-from pipeline.measurements import FEATURES, PATTERNS, feature_text
+from pipeline.measurements import FEATURES, PATTERNS
 from pipeline.types import Diagnosis, Step, Term
 from worker.report.charts.shapes import Caption, Chart, Line, rectangle
-from worker.report.colours import AMBER, BLUE, RULE, TEXT
-from worker.report.wording import verdict
+from worker.report.colours import AMBER, BLUE, MUTED, RULE, TEXT
+from worker.report.wording import reasons
 
-FULL_PUSH = 6.0
-"""The log-odds that fill a bar."""
+ROW_HEIGHT = 19
 
 Quartiles = Mapping[str, Mapping[str, Sequence[float]]]
 """By label and feature: a training group's least value, three quartiles and greatest value."""
 
 
-def pushes(diagnosis: Diagnosis, *, width: int) -> Chart:
-    """Each bar is a feature's push on the log-odds, from where the average patient stands."""
-    axis, reach, y = width - 110, 100, -10
-    texts = [Caption(axis - 8, 14, "against", BLUE, "end"), Caption(axis + 8, 14, "for", AMBER)]
-    bars = []
-    for position, step in enumerate(diagnosis.steps, 1):
-        y += 24
-        heading = f"{position}. {step.label}: {verdict(step)}"
-        texts.append(Caption(0, y, heading, AMBER if step.matched else TEXT, size=18, bold=True))
-        for term in step.terms:
-            y += 19
-            value = feature_text(term.feature, term.value, indexed=diagnosis.indexed)
-            texts.append(Caption(24, y, FEATURES[term.feature]))
-            texts.append(Caption(axis - reach - 14, y, value, TEXT, "end"))
-            end = axis + reach * max(-1, min(1, term.push / FULL_PUSH))
-            bars.append(rectangle(axis, y - 7, end, y + 7, AMBER if term.push > 0 else BLUE))
+def waterfall(diagnosis: Diagnosis, *, width: int) -> Chart:
+    """Each bar begins where the last one ended, and a step matches if it ends past the cut-off."""
+    sums = [list(accumulate([0, s.start, *(t.share for t in s.terms)])) for s in diagnosis.steps]
+    low, high = min(-1, *map(min, sums)), max(1, *map(max, sums))
+    left, y = width - 170, 10
+
+    def x(score: float) -> float:
+        return left + (width - 36 - left) * (score - low) / (high - low)
+
+    texts, bars = [Caption(x(0), y, "cut-off", anchor="middle", size=15)], []
+    for position, (step, running) in enumerate(zip(diagnosis.steps, sums, strict=True), 1):
+        *rows, total = reasons(step, diagnosis)
+        y += ROW_HEIGHT + 3
+        texts.append(Caption(0, y, f"{position}. {step.label}", TEXT, bold=True))
+        for row, (start, end) in zip(rows, pairwise(running), strict=True):
+            texts += [
+                Caption(84, y, row.name, size=15),
+                Caption(left - 66, y, row.value, TEXT, "end", size=15),
+                Caption(left - 8, y, row.share, TEXT, "end", size=15),
+            ]
+            colour = MUTED if row is rows[0] else AMBER if end > start else BLUE
+            bars.append(rectangle(x(start), y - 7, x(end), y + 7, colour))
+            y += ROW_HEIGHT
+        colour = AMBER if step.matched else TEXT
+        texts.append(Caption(84, y, total.name, colour, size=15))
+        texts.append(Caption(left - 8, y, total.share, colour, "end", size=15, bold=True))
+        bars.append(rectangle(x(step.score) - 2, y - 8, x(step.score) + 2, y + 8, colour))
     return Chart(
         title="The cascade's reasons",
         width=width,
         height=y + 12,
         areas=bars,
-        lines=[Line([(axis, 4), (axis, y + 12)], RULE)],
+        lines=[Line([(x(0), 20), (x(0), y + 12)], MUTED)],
         texts=texts,
     )
 

@@ -5,25 +5,27 @@ from PIL import Image
 from dicom_io.writing.edition import Edition
 from pipeline.measurements import (
     MEASUREMENTS,
-    PATTERNS,
     SCOPE,
     STRUCTURE_COLOURS,
     basis_notes,
     segment_notes,
 )
-from pipeline.types import Analysed, Analysis, Cine
+from pipeline.types import Analysed
 from worker.report import table
+from worker.report.canvas import Box, Canvas, can_draw, wrapped
 from worker.report.charts.bullseyes import bullseyes
-from worker.report.charts.cascade import pushes
+from worker.report.charts.cascade import waterfall
 from worker.report.charts.curves import curve_charts
 from worker.report.colours import AMBER, MUTED, RED, RULE, TEXT, Colour
-from worker.report.summary.canvas import Box, Canvas, wrapped
+from worker.report.slices import Slices
 from worker.report.summary.tiles import tiles
-from worker.report.wording import headline
+from worker.report.wording import headline, impression
 
 WIDTH, MARGIN, LINE = 1700, 24, 27
 RIGHT_LEFT, RIGHT_WIDTH = 1000, 676
 """Of the column that holds the table and the cascade."""
+MOST_LINES = 5
+"""Of an impression."""
 CURVES = ("volume", "radius", "thickness")
 
 Note = tuple[str, Colour]
@@ -55,10 +57,18 @@ def _review_notes(edition: Edition) -> list[Note]:
     review = edition.review
     if review is None:
         return []
-    choice = f" The reviewer chose: {PATTERNS[review.label]}." if review.label else ""
     decision = "Accepted" if review.accepted else "Rejected"
     see = " The report has the reviewer's comment." if review.comment else ""
-    return [(f"{decision} by {review.reviewer} on {review.at:%Y-%m-%d}.{choice}{see}", TEXT)]
+    return [(f"{decision} by {review.reviewer} on {review.at:%Y-%m-%d}.{see}", TEXT)]
+
+
+def _impression(result: Analysed, edition: Edition) -> list[str]:
+    """The figure has one font, and no room for a long text. The PDF and the SR have both."""
+    text = impression(result, edition.review.impression if edition.review else None)
+    lines = wrapped(text, WIDTH - 2 * MARGIN, 25)
+    if len(lines) > MOST_LINES or not can_draw(text):
+        return ["The impression is in the PDF report."]
+    return lines
 
 
 def _value_colour(result: Analysed, key: str) -> Colour:
@@ -105,23 +115,24 @@ def _curves(canvas: Canvas, top: int, result: Analysed) -> None:
 
 def _cascade(canvas: Canvas, top: int, result: Analysed) -> None:
     if result.diagnosis.steps:
-        chart = pushes(result.diagnosis, width=RIGHT_WIDTH)
+        chart = waterfall(result.diagnosis, width=RIGHT_WIDTH)
         canvas.text(RIGHT_LEFT, top + 12, chart.title, bold=True)
         canvas.chart(RIGHT_LEFT, top + 30, chart)
 
 
 def _bullseyes(canvas: Canvas, top: int, result: Analysed) -> None:
     charts = bullseyes(result)
-    width = (WIDTH - 2 * MARGIN) // len(charts)
+    width = (RIGHT_LEFT - MARGIN) // len(charts)
     for column, chart in enumerate(charts):
         middle = MARGIN + column * width + width // 2
         canvas.text(middle, top + 12, chart.title, size=19, bold=True, anchor="mm")
         canvas.chart(middle - chart.width // 2, top + 32, chart)
 
 
-def summary(cine: Cine, analysis: Analysis, edition: Edition) -> Image.Image:
+def summary(slices: Slices, result: Analysed, edition: Edition) -> Image.Image:
     """Findings and flags stand right above the numbers that they qualify."""
-    result, notes = analysis.result, _review_notes(edition)
+    chosen, leading = edition.review.label if edition.review else None, _impression(result, edition)
+    notes = [(headline(result.diagnosis, chosen), TEXT), *_review_notes(edition)]
     for borderline, colour in ((False, RED), (True, AMBER)):
         if messages := [f.message for f in result.findings if f.borderline == borderline]:
             notes.append((". ".join(messages) + ".", colour))
@@ -130,19 +141,20 @@ def summary(cine: Cine, analysis: Analysis, edition: Edition) -> Image.Image:
     sources = ", ".join(dict.fromkeys(finding.source for finding in result.findings))
     scope = SCOPE + (f" Thresholds: {sources}." if sources else "")
     footer = _lines([(" ".join(segment_notes(result)), MUTED), (scope, MUTED)])
-    top = 132 + LINE * len(lines)
+    below = 104 + 30 * len(leading)
+    top = below + LINE * len(lines)
     canvas = Canvas(WIDTH, top + 1292 + LINE * len(footer))
-    phases, slices = analysis.labels.shape[:2]
-    facts = [f"{slices} slices", f"{phases} phases"]
+    facts = [f"{result.cine.slices} slices", f"{result.cine.phases} phases"]
     for key in ("body_heart_rate_bpm", "body_surface_m2"):
         if (value := result.values[key]) is not None:
             facts.append(f"{MEASUREMENTS[key].text(value)} {MEASUREMENTS[key].shown_unit}")
     _header(canvas, edition, ", ".join(facts))
-    canvas.text(MARGIN, 98, headline(result.diagnosis), size=24, bold=True)
-    _write(canvas, 132, lines)
-    tiles(canvas, Box(MARGIN, top, 940, 470), cine, analysis)
+    for row, line in enumerate(leading):
+        canvas.text(MARGIN, 98 + 30 * row, line, size=22, bold=True)
+    _write(canvas, below, lines)
+    tiles(canvas, MARGIN, top, slices, result.cine)
     _table(canvas, Box(RIGHT_LEFT, top, RIGHT_WIDTH, 526), result)
-    _curves(canvas, top + 550, result)
+    _curves(canvas, top + 510, result)
     _cascade(canvas, top + 550, result)
     _bullseyes(canvas, top + 926, result)
     _write(canvas, top + 1296, footer)

@@ -1,6 +1,7 @@
 """Text and charts on a Pillow image."""
 
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -40,6 +41,12 @@ def _glyphs(text: str, size: int, bold: bool, anchor: str) -> tuple[Image.Image,
     mask = Image.new("L", (max(right - left, 1), max(bottom - top, 1)))
     ImageDraw.Draw(mask).text((-left, -top), text, fill=255, font=font, anchor=anchor)
     return mask, left, top
+
+
+def can_draw(text: str) -> bool:
+    """Whether its letters are all of scripts that the font has, and that need no shaping."""
+    names = (unicodedata.name(letter, "") for letter in text if letter.isalpha())
+    return all(name.startswith(("LATIN", "GREEK", "CYRILLIC", "MICRO")) for name in names)
 
 
 def wrapped(text: str, width: int, size: int) -> list[str]:
