@@ -5,14 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from PIL import Image
-
 from dicom_io.exam import Reading
 from dicom_io.writing.edition import Edition
 from pipeline.networks.models import Models
 from pipeline.types import Analysis, Refused, Result
 from worker import __version__, steps
-from worker.report.objects import SUMMARY
 from worker.report.result import to_json
 from worker.settings.report import Report
 
@@ -64,13 +61,10 @@ def write_folder(
     pdf: bool = False,
 ) -> Result:
     edition = Edition(software=__version__, model=models.folder.id)
-    target = steps.Target(folder=folder, edition=edition)
+    target = steps.Target(folder=folder, edition=edition, pdf=pdf)
     result, _ = steps.write(reading, analysis, models, report, target)
     text = json.dumps(to_json(result), indent=1, ensure_ascii=False, allow_nan=False)
     (folder / "result.json").write_text(f"{text}\n", encoding="utf-8")
-    if pdf and not result.refusal:
-        with Image.open(folder / SUMMARY) as figure:
-            figure.save(folder / "report.pdf", resolution=200, quality=95)
     return result
 
 

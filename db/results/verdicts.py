@@ -67,7 +67,9 @@ def post(
         return 0
     outputs, count = outbox.latest_outputs(session, prediction.id), 0
     if verdict.send is Send.REPORT:
-        outputs = [output for output in outputs if output.job_id != prediction.id]
+        # The images that an earlier acceptance wrote are no part of a withdrawal.
+        latest = max((output.job_id for output in outputs), default=None)
+        outputs = [output for output in outputs if prediction.id != output.job_id == latest]
     for name in [only] if only else routes:
         has = outbox.sent_to(session, prediction.study_id, name)
         wanted = [o for o in outputs if verdict.send is not Send.MISSING or o.id not in has]

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import highdicom as hd
-from pydicom import Dataset, dcmread
+from pydicom import Dataset
 from pydicom.sr.codedict import codes
-from pydicom.uid import generate_uid
 
 from dicom_io.reading.frames import SourceFile
 from dicom_io.tolerance import tolerant
@@ -47,12 +46,3 @@ def write_rejection(
         **edition.new_object("rejection note", SERIES),
     )
     return save(note, folder, "rejection", "rejection.dcm")
-
-
-@tolerant()
-def write_copy(path: Path, written: Written, folder: Path) -> Written:
-    """The same object under UIDs that no note has listed."""
-    dataset = dcmread(path)
-    dataset.SOPInstanceUID, dataset.SeriesInstanceUID = generate_uid(None), generate_uid(None)
-    dataset.file_meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
-    return save(dataset, folder, written.kind, written.name, written.phase)

@@ -10,11 +10,13 @@ from dicom_io.network.dimse import DimseArchive
 from dicom_io.network.send import Peer, Rejected, Unreachable
 from dicom_io.network.sockets import client_context
 from dicom_io.network.web import WebArchive, WebPeer
+from dicom_io.selection.grouping import grouped
 from worker.settings import ConfigError, Settings
 from worker.settings.pacs import Destination, Remote, Source
 
 CLASSES = {
     "seg": uid.SegmentationStorage,
+    "slice_seg": uid.SegmentationStorage,
     "sr": uid.Comprehensive3DSRStorage,
     "map": uid.ParametricMapStorage,
     "summary": uid.SecondaryCaptureImageStorage,
@@ -65,7 +67,8 @@ def archive_of(remote: Remote, settings: Settings) -> Archive:
 
 
 def _destination(destination: Destination, settings: Settings) -> str:
-    kinds = {CLASSES[kind]: kind for kind in sorted(destination.kinds)}
+    by_class = grouped(sorted(destination.kinds), CLASSES.__getitem__)
+    kinds = {CLASSES[names[0]]: " and ".join(names) for names in by_class}
     refused = archive_of(destination, settings).refused_classes(kinds)
     if refused is None:
         return f"{destination.address} answers QIDO-RS; STOW-RS cannot be asked what it takes"

@@ -20,6 +20,7 @@ from worker.jobs.files import JobFiles, as_written
 from worker.jobs.inputs import input_of, retaken
 from worker.jobs.recipe import Recipe, recipe_of
 from worker.report.result import to_json, urgency
+from worker.report.stored import previous_of
 from worker.site import Site
 
 NOT_STORED = (None, Place.UNCHANGED)
@@ -69,7 +70,10 @@ def predict(
         replaces=replaces,
         corrected=job.kind is JobKind.CORRECT,
     )
-    target = steps.Target(folder=folder, edition=edition, overlays=True)
+    with site.database.read() as session:
+        identity = evidence.read.identity
+        previous = previous_of(session, lease.study_id, identity) if identity else None
+    target = steps.Target(folder=folder, edition=edition, overlays=True, previous=previous)
     result, objects = steps.write(reading, analysis or analyse(), models, report, target)
     files = JobFiles(folder, objects)
     files.announce(site, lease)

@@ -1,18 +1,14 @@
-"""The rejection note that goes with a withdrawal, and the objects that follow one."""
+"""The rejection note that goes with a withdrawal."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from db.queue import outbox, rejections
-from db.tables import Output, Prediction
+from db.tables import Prediction
 from dicom_io.reading.frames import SourceFile
 from dicom_io.writing.edition import Edition, Written
-from dicom_io.writing.rejection import write_copy, write_rejection
+from dicom_io.writing.rejection import write_rejection
 from worker.jobs.files import as_written
 from worker.site import Site
-
-KEPT_BY_A_REVIEW = ("seg", "map", "movie")
-"""The kinds that an acceptance does not write again."""
 
 
 def notes(
@@ -29,16 +25,3 @@ def notes(
     if not objects:
         return []
     return [write_rejection(source, objects, edition, folder, patient_safety=bool(unsafe))]
-
-
-def renewed(
-    site: Site, prediction: Prediction, outputs: Sequence[Output], folder: Path
-) -> list[Written]:
-    """For an acceptance after a withdrawal: an archive never shows a rejected UID again."""
-    with site.database.read() as session:
-        hidden = outbox.maybe_rejected(session, prediction.study_id)
-    return [
-        write_copy(site.store.intact_path(output.sha256), as_written(output), folder)
-        for output in outputs
-        if output.id in hidden and output.kind in KEPT_BY_A_REVIEW
-    ]

@@ -17,8 +17,8 @@ from tests.support.studies import Scan, encoded
 from worker.audit.replay import replay
 from worker.ingest.intake import Intake
 from worker.logs import JsonLines
+from worker.report import canvas
 from worker.report.result import from_json
-from worker.report.summary import canvas
 
 
 def test_every_number_agrees_in_the_report_the_json_the_database_and_the_figure(
@@ -57,7 +57,7 @@ def test_our_own_results_and_unrelated_series_start_nothing_new(bench, pacs, sca
     )
     forms.implicit_vr(scan)
     assert bench.process([*localiser.files(), *scan.files()[:9]]) == first
-    assert len(pacs.received) == 6
+    assert len(pacs.received) == 8
 
 
 def test_a_sender_that_pauses_gets_a_refusal_and_then_a_result_that_replaces_it(
@@ -175,11 +175,11 @@ def test_every_kind_of_bad_destination_gets_its_results_in_the_end_and_holds_up_
             assert bench.process(scan.files())["delivery_error"]
             assert [
                 len(p.received) for p in (good, picky, unwell["WARNS"], unwell["ABORTS_ON_SEG"])
-            ] == [2, 2, 6, 4]
+            ] == [2, 4, 8, 6]
             with bench.read() as session:
                 stuck = {row[1]: (row[3], row[-1]) for row in undelivered.by_result(session)}
             assert {name: count for name, (count, _) in stuck.items()} == {
-                "DOWN": 6, "FULL": 6, "ABORTS": 6, "SLOW": 1, "PICKY": 4, "ABORTS_ON_SEG": 2,
+                "DOWN": 8, "FULL": 8, "ABORTS": 8, "SLOW": 1, "PICKY": 4, "ABORTS_ON_SEG": 2,
             }  # fmt: skip
             assert "0xA700" in stuck["FULL"][1]
             bench.sql(
@@ -196,7 +196,7 @@ def test_every_kind_of_bad_destination_gets_its_results_in_the_end_and_holds_up_
             assert bench.sql(
                 "SELECT DISTINCT destination FROM deliveries WHERE state <> 'sent'"
             ) == [("PICKY",)]
-            assert unwell["FULL"].raw[:6] == unwell["FULL"].raw[-6:] == down.raw
+            assert unwell["FULL"].raw[:8] == unwell["FULL"].raw[-8:] == down.raw
     finally:
         for pacs in running:
             pacs.__exit__()

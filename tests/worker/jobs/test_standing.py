@@ -33,10 +33,8 @@ def test_new_images_wait_beside_the_signed_result(signed, pacs, clients):
     signed.decide(3)
     signed.process([])
     assert signed.statuses() == ["superseded", "analysed"]
-    assert [(d.NumberOfSlices, d.ImageComments) for d in pacs.received[-2:]] == [
-        (6, ""),
-        (6, "HCM"),
-    ]
+    assert [(d.NumberOfSlices, said(d)) for d in pacs.received[-2:]] == [(6, "reviewed")] * 2
+    assert pacs.reports[-1].ImageComments == "HCM"
     assert signed.problems() == []
 
 

@@ -61,7 +61,7 @@ def test_corrections_add_up_keep_the_original_and_are_sent_once_accepted(
     cavity_ml += first["bases"]["lv"]["cut_ml"]["cavity"][es]
     assert third["lv"]["esv_ml"] == pytest.approx(first["lv"]["esv_ml"] - cavity_ml, abs=0.1)
     assert (third["body"]["surface_m2"], third["flags"][0]["code"]) == (2, "uncorrected_phases")
-    assert (bench.result(1), len(pacs.received)) == (first, 6)
+    assert (bench.result(1), len(pacs.received)) == (first, 8)
 
     decide(bench, client, third_id, "accept", label="DCM", comment="Basal slice is atrial at ES.")
     report = pacs.reports[-1]
@@ -143,8 +143,8 @@ def test_a_rejection_withdraws_the_result(bench, scan, pacs, clients):
     client = clients(bench.site)["reviewer"]
     assert client.post("/api/predictions/1/decision", json={"accepted": False}).status_code == 422
     decide(bench, client, 1, "reject", comment="Wrong patient.")
-    summary, report = pacs.received[6:]
-    assert all("withdrawn" in dataset.SeriesDescription for dataset in (summary, report))
+    summary, pdf, report = pacs.received[8:]
+    assert all("withdrawn" in dataset.SeriesDescription for dataset in (summary, pdf, report))
     assert reports.predecessor(report) == pacs.reports[0].SOPInstanceUID
     assert (reports.numbers(reports.walk(report)), "Wrong patient." in reports.texts(report)) == (
         {},
@@ -152,7 +152,7 @@ def test_a_rejection_withdraws_the_result(bench, scan, pacs, clients):
     )
     assert client.post("/results/1/resend").status_code == 303
     bench.deliver()
-    assert pacs.raw[8:] == pacs.raw[6:8]
+    assert pacs.raw[11:] == pacs.raw[8:11]
 
 
 def test_neither_a_correction_nor_erasure_cancels_an_unsent_withdrawal(bench, scan, pacs, clients):
@@ -184,7 +184,7 @@ def test_a_site_can_hold_results_until_they_are_accepted(tmp_path, scan, pacs, c
         client = clients(bench.site)["reviewer"]
         assert (client.post("/results/1/resend").status_code, pacs.received) == (409, [])
         decide(bench, client, 1, "accept")
-        assert len(pacs.received) == 6
+        assert len(pacs.received) == 8
         assert [report.VerificationFlag for report in pacs.reports] == ["VERIFIED"]
         assert "PredecessorDocumentsSequence" not in pacs.reports[0]
 
