@@ -33,6 +33,7 @@ from pipeline.networks.models import Models
 from pipeline.types import Exam
 
 FATES = ("withheld", "within 5%", "in its interval", "wrong")
+LOW_EF_PERCENT = 40
 
 
 def _pairs(rows: list[Scores], key: str) -> tuple[list[float], list[float]]:
@@ -67,6 +68,22 @@ def _summary(rows: list[Scores]) -> dict[str, Any]:
             for n in MISSING_SLICES
         },
         "diagnosis": _labels(grouped) if grouped else None,
+        "abnormal_findings": _abnormal(grouped),
+    }
+
+
+def _abnormal(rows: list[Scores]) -> dict[str, Scores]:
+    """Few of the healthy should have an abnormal finding, and all whose EF is low."""
+    groups = {group: [row for row in rows if row["group"] == group] for group in PATTERNS}
+    groups[f"DCM and MINF, expert EF under {LOW_EF_PERCENT}%"] = [
+        row
+        for row in groups["DCM"] + groups["MINF"]
+        if (ef := row["expert_lv_ef_percent"]) is not None and ef < LOW_EF_PERCENT
+    ]
+    return {
+        name: {"patients": len(own), "abnormal": sum(bool(row.get("abnormal")) for row in own)}
+        for name, own in groups.items()
+        if own
     }
 
 

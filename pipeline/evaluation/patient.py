@@ -133,6 +133,8 @@ def score(patient: Patient, models: Models, rng: Generator | None) -> Scores:
             frame_labels(labels, patient.spacing_mm, models.framing), patient, models
         )
         more |= _overlap(labels, patient)
+        abnormal = (f.measurement or f.code for f in found.result.findings if not f.borderline)
+        more["abnormal"] = " ".join(abnormal)
         more |= _expert_segments(found, exam, np.roll(patient.labels, roll, axis=0), models)
     return {
         "patient": patient.name,

@@ -39,6 +39,7 @@ def tables(summary: Mapping[str, Any]) -> Iterator[Table]:
             f"{labels['with_runner_up']:.0%} are right)",
             labels,
         )
+        yield nested("Patients with an abnormal finding", summary["abnormal_findings"])
     yield nested("Segments: against the experts, and between copies", summary["segments"])
     if cines := summary["cines"]:
         yield nested("Whole cines", {name: cine["values"] for name, cine in cines.items()})
