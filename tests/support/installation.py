@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 
 from db.audit import queries
 from db.queue import vitals
@@ -13,6 +14,9 @@ from worker.cli.demo import free_port
 from worker.service.processes import cinebeat_command
 from worker.settings import load_settings
 from worker.site import open_site
+
+IDLE_POLL_SECONDS = 0.3
+"""Asking more often takes the processor from the work that is waited for."""
 
 
 def cinebeat(*arguments, **options):
@@ -93,5 +97,5 @@ class Installation:
 
     def settle(self, seconds=180):
         """The current rows, once nothing is left to do."""
-        self.wait(self.is_idle, seconds)
+        self.wait(lambda: self.is_idle() or time.sleep(IDLE_POLL_SECONDS), seconds)
         return [row for row in self.rows() if row["status"] != "superseded"]
