@@ -11,7 +11,6 @@ import signal
 import sys
 import tempfile
 from collections import Counter
-from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -20,7 +19,6 @@ import pytest
 from pydicom import uid
 from pydicom.dataelem import RawDataElement
 
-from dicom_io.reading import frames
 from dicom_io.writing.edition import Edition
 from pipeline.data.phantom import Phantom
 from pipeline.types import Exam, Refusal
@@ -99,16 +97,6 @@ def _mutated(files, variants, tags, rng):
     }
 
 
-def _parse_intact_files_once(patch, intact):
-    """A damaged file is parsed every time, and its neighbours only the first."""
-    read, remembered = frames.read_instance, cache(frames.read_instance)
-
-    def read_instance(path):
-        return (remembered if path.read_bytes() == intact[path] else read)(path)
-
-    patch.setattr(frames, "read_instance", read_instance)
-
-
 def run_mutations(count):
     """The pipeline runs for each cine that is new to it; the writers, if their inputs are."""
     models, scan, rng = load_models(Settings()), _originals(), random.Random(0)
@@ -133,7 +121,6 @@ def run_mutations(count):
         folder = scan.write(Path(name, "study"))
         paths = sorted(folder.iterdir())
         once.install(patch)
-        _parse_intact_files_once(patch, dict(zip(paths, files, strict=True)))
         for number in range(count):
             changes = _mutated(files, variants, tags, rng)
             print(number, file=sys.stderr, flush=True)
