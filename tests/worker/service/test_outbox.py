@@ -40,7 +40,7 @@ def test_a_refused_class_is_given_up_until_someone_asks(tiny, tmp_path, cli):
         assert (states(bench, "seg"), states(bench, "sr")) == ([("refused", 1)], [("sent", 1)])
         failed = failed_checks(bench)
         assert "PACS refused 1 object(s) of kind seg" in failed["outbox"]
-        assert "does not take seg (Segmentation Storage)" in failed["destination PACS"]
+        assert "does not take seg and slice_seg (Segmentation" in failed["destination PACS"]
         assert "does not accept Segmentation" in cli(bench, "outbox")
         cli(bench, "outbox", "retry", "--refused", destinations=[pacs.destination])
         bench.deliver()
