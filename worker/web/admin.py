@@ -11,6 +11,7 @@ from fastapi.responses import RedirectResponse
 
 from db.database import now
 from db.queue import orders, overview, undelivered, vitals
+from db.states import DeliveryState
 from worker.site import Site
 from worker.web import health
 from worker.web.access import Administrator, CurrentSite
@@ -67,14 +68,19 @@ def render(request: Request, site: Site, status_code: int = 200, **shown: Any) -
     def age(since: datetime) -> str:
         return _age(moment - since)
 
-    problems = health.problems(site)
+    failing = [
+        f"sending to {name} has failed, and is being retried"
+        for name in settings.routes
+        if any(row.error and row.state == DeliveryState.PENDING for row in outbox.get(name, ()))
+    ]
     return page(
         request,
         "admin.html",
         status_code,
         **figures,
         **{"done": None, "mistake": None, "tested": None, "typed": {}} | shown,
-        problems=problems,
+        problems=health.problems(site),
+        failing=failing,
         settings=settings,
         moment=moment,
         age=age,

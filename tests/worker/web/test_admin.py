@@ -131,7 +131,7 @@ def test_a_refused_class_is_shown_and_can_be_retried(tiny, clients, tmp_path):
         bench.process(tiny.files())
         client = clients(bench.site)["administrator"]
         beating(bench)
-        assert "Ready, but some objects will not be sent" in words(client.get("/admin"))
+        assert "PACS refused 1 object(s) of kind seg" in words(client.get("/admin"))
         assert 'cinebeat_refused_objects{destination="PACS"} 1' in client.get("/metrics").text
         tested = act(client, "test", destination="PACS")
         assert "does not take seg (Segmentation Storage)" in words(tested)
@@ -140,6 +140,7 @@ def test_a_refused_class_is_shown_and_can_be_retried(tiny, clients, tmp_path):
         assert act(client, "outbox/reroute", **form, to="NOWHERE").status_code == 422
         assert "Due now: 1 object." in words(act(client, "outbox/retry", **form))
         assert bench.sql(UNSENT) == [("PACS", "pending")]
+        assert "Sending to PACS has failed" in words(client.get("/admin"))
 
 
 def test_failed_jobs_are_retried_by_their_error(any_bench, tiny, clients):

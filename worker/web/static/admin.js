@@ -7,7 +7,7 @@ function isInUse(part) {
   const boxes = [...part.querySelectorAll("input[type=checkbox]")];
   return (
     part.contains(document.activeElement) ||
-    getSelection().containsNode(part, true) && !getSelection().isCollapsed ||
+    (getSelection().containsNode(part, true) && !getSelection().isCollapsed) ||
     boxes.some((box) => box.checked !== box.defaultChecked) ||
     [...part.querySelectorAll("select")].some((select) => select.selectedIndex > 0)
   );
@@ -19,7 +19,7 @@ async function refresh() {
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   for (const part of document.querySelectorAll("[data-live]")) {
     const latest = fresh.getElementById(part.id);
-    if (!latest || isInUse(part)) continue;
+    if (!latest || part.classList.toggle("paused", isInUse(part))) continue;
     latest.querySelector("details")?.toggleAttribute("open", !!part.querySelector("details[open]"));
     if (!latest.isEqualNode(part)) part.replaceWith(latest);
   }
