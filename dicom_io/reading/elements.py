@@ -28,6 +28,8 @@ DEFER_BYTES = 2048
 """Longer values are passed over. Nothing that selects or describes an image is so long."""
 READS_PER_FRAME = 2000
 """Each frame's functional groups add this to their file's allowance."""
+READS_PER_DOCUMENT = 500_000
+"""Enough for a rejection note that lists 10,000 images."""
 META_GROUP, COMMAND_GROUP = 2, 0
 UNDEFINED_LENGTH = 0xFFFFFFFF
 META = tags_of("MediaStorageSOPClassUID", "MediaStorageSOPInstanceUID", "TransferSyntaxUID")
@@ -143,7 +145,8 @@ class Parser:
                 if tag == SHARED_GROUPS:
                     shared = _flattened(item)
                 else:
-                    self._stream.reads_left += READS_PER_FRAME
+                    earned = self._stream.reads_left + READS_PER_FRAME
+                    self._stream.reads_left = min(earned, MAX_READS)
                     yield shared | _flattened(item)
             self._kept |= keep(self._onward())
         if self._deflated and self.pixel_data:
@@ -163,8 +166,8 @@ class Parser:
             self._stream.seek(end)
 
     def read_whole(self) -> Dataset:
-        """For a document, which may list many thousands of images. Pixels are left out."""
-        self._stream.reads_left += MAX_READS
+        """A document with its sequences. Pixels are left out."""
+        self._stream.reads_left = READS_PER_DOCUMENT
         return read_dataset(
             self._stream, self._implicit, self._little, stop_when=lambda tag, *_: tag == PIXELS
         )

@@ -16,6 +16,7 @@ from dicom_io.reading.streams import BYTES_PER_READ, MAX_READS, Inflating, Meter
 from dicom_io.tolerance import tolerant
 
 BITS = (8, 16, 32)
+FRAGMENT_READS = 20
 LAYOUT = {
     "bits_allocated": "BitsAllocated",
     "bits_stored": "BitsStored",
@@ -48,8 +49,10 @@ def _stored_values(frame: Frame, file: BinaryIO | Inflating) -> NDArray[np.integ
     size *= options["bits_allocated"] // 8
     if decoder.is_encapsulated:
         file.seek(where.offset)
-        # With no offset table, pydicom may have to read every frame before this one.
-        fragments: Any = Metered(file, MAX_READS + index * size // BYTES_PER_READ)
+        # With no offset table, pydicom looks at every fragment, and may read every frame.
+        fragments: Any = Metered(
+            file, MAX_READS + count * (size // BYTES_PER_READ + FRAGMENT_READS)
+        )
         return decompress(get_frame(fragments, index, number_of_frames=count), syntax, options)
     if where.length // size != count:
         raise ValueError("the pixels do not match the frames")

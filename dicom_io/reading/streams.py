@@ -6,11 +6,12 @@ from typing import BinaryIO
 
 MAX_INFLATED_BYTES = 1 << 30
 CHUNK_BYTES = 1 << 16
-MAX_READS = 200_000
+MAX_READS = 100_000
 """What one header may cost. pydicom reads about twice for each element, and keeps up to
-`BYTES_PER_READ` each time, so that is some 50 MB. Real headers take a few thousand."""
+`BYTES_PER_READ` each time, so that is some 25 MB. Real headers take a few thousand."""
 BYTES_PER_READ = 256
 ITEM_TAG, READS_PER_ITEM = b"\xfe\xff\x00\xe0", 4
+"""An item becomes a dataset, now or when the value that holds it is parsed."""
 
 
 class Oversized(ValueError):
@@ -86,8 +87,7 @@ class Metered:
             raise ValueError("the header is larger than any image needs")
         data = self._source.read(size)
         self._position += len(data)
-        if size > BYTES_PER_READ:  # it may be a sequence that is parsed later
-            self.reads_left -= READS_PER_ITEM * data.count(ITEM_TAG)
+        self.reads_left -= READS_PER_ITEM * data.count(ITEM_TAG)
         return data
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:

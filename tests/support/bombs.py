@@ -33,9 +33,9 @@ def _body(elements):
 
 
 def bomb(image, place, megabytes):
-    """A copy of the image in a series of its own, with one element of that size."""
+    """A copy of the image that is no part of its cine, with one element of that size."""
     image = another(image, SeriesInstanceUID=uid.generate_uid(), SeriesNumber=99)
-    image.ImagePositionPatient = [500, 500, 500]
+    image.ImagePositionPatient, image.CardiacNumberOfImages = [500, 500, 500], None
     image.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
     image.file_meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID
     tag, vr = PLACES[place]

@@ -15,7 +15,7 @@ import pytest
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate, get_frame
 
-from dicom_io.reading import decompression, streams
+from dicom_io.reading import decompression
 from dicom_io.reading.files import read_start
 from dicom_io.reading.frames import read_frames
 from dicom_io.reading.pixels import decode
@@ -71,10 +71,9 @@ def test_a_bomb_is_never_held(place, image, written):
         assert decode(read_frames([path]).frames)[1].tolist() == [place != "pixels"]
 
 
-def test_endless_items_are_refused(image, written, monkeypatch):
-    monkeypatch.setattr(Metered.__init__, "__defaults__", (streams.MAX_READS // 20,))
+def test_endless_items_are_refused(image, written):
     path = written(bomb(image, "sequence", 100))
-    with within_megabytes(10), pytest.raises(ValueError, match="header is larger"):
+    with within_megabytes(30), pytest.raises(ValueError, match="header is larger"):
         read_start(path)
 
 
@@ -110,6 +109,13 @@ def test_functional_groups_are_read_in_each_encoding(implicit, undefined, phanto
     frames = read_frames([written(whole)]).frames[::-1]
     assert [frame.trigger_ms for frame in frames] == [each.TriggerTime for each in images[::-1]]
     assert np.array_equal(decode(frames)[0], [each.pixel_array for each in images[::-1]])
+
+
+def test_each_frame_of_a_compressed_object_is_found(phantom_scan, written):
+    whole = forms.enhanced(phantom_scan.copy(slice(1)).images)
+    expected = whole.pixel_array
+    whole.compress(uid.JPEGLSLossless, encapsulate_ext=True)
+    assert np.array_equal(decode(read_frames([written(whole)]).frames[::-2])[0], expected[::-2])
 
 
 def test_a_header_may_be_long_and_go_on_after_the_pixels(image, written):
