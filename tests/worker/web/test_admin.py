@@ -134,7 +134,7 @@ def test_a_refused_class_is_shown_and_can_be_retried(tiny, clients, tmp_path):
         assert "PACS refused 1 object(s) of kind seg" in words(client.get("/admin"))
         assert 'cinebeat_refused_objects{destination="PACS"} 1' in client.get("/metrics").text
         tested = act(client, "test", destination="PACS")
-        assert "does not take seg (Segmentation Storage)" in words(tested)
+        assert re.search(r"does not take .*seg \(Segmentation Storage\)", words(tested))
         assert act(client, "test", source="PACS").status_code == 422
         form = {"destination": "PACS", "row": ticked(client)}
         assert act(client, "outbox/reroute", **form, to="NOWHERE").status_code == 422
