@@ -1,18 +1,18 @@
 """Decodes the chosen cines into an `Exam` that knows the frames it came from."""
 
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from statistics import median_high
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dicom_io.reading.frames import Frame
 from dicom_io.reading.grid import Grid, typical_frame, upright_grid
 from dicom_io.reading.pixels import decode
-from dicom_io.selection.cycle import ALIKE, Images, phases_in_beat, resampled, unlikeness
-from dicom_io.selection.loops import MIN_PHASES, SAME_BEAT, Loop
-from dicom_io.selection.notes import stack_flags
+from dicom_io.selection.cycle import Images, one_beat, resampled, unlikeness
+from dicom_io.selection.grouping import grouped
+from dicom_io.selection.loops import Loop
+from dicom_io.selection.notes import left_out, stack_flags
 from dicom_io.selection.stacks import Stack
 from dicom_io.selection.subject import read_subject
 from pipeline.types import Cine, Exam, LongAxisCine, Refusal
@@ -29,39 +29,24 @@ class DicomExam(Exam):
     """One of each cine slice that lies next to the stack, and could not be part of it."""
 
 
-def _one_beat(loops: list[Loop], slices: list[Images]) -> list[Loop]:
-    """Where only the trigger times give the beat, the images must agree that it is one beat."""
-    if all(loop.beat_ms and loop.beat_ms == loop.gating.stated_ms for loop in loops):
-        return loops
-    by_lag = unlikeness(slices)
-    if (count := phases_in_beat(by_lag)) and count >= MIN_PHASES:
-        return [loop.first_phases(count) for loop in loops]
-    beats = [(s.beat_ms, s.gating.stated_ms) for s in loops if s.beat_ms and s.gating.stated_ms]
-    short = [pair for pair in beats if SAME_BEAT * pair[0] < pair[1]]
-    if 2 * len(short) > len(loops) and by_lag[-1] > ALIKE:
-        raise Refusal(
-            "partial_cycle",
-            f"The phases cover {short[0][0]:.0f} ms of a {short[0][1]:.0f} ms beat, and the last "
-            "does not lead back to the first. Send a cine of the whole cycle.",
-        )
-    return loops
-
-
-def assemble(stack: Stack, long_axis: Sequence[Loop], beside: Collection[Loop]) -> DicomExam:
-    """`beside` are the slices next to the stack that were left out of it."""
+def assemble(stack: Stack, long_axis: list[Loop], sweeps: list[Stack]) -> DicomExam:
     typical = typical_frame([loop.first for loop in stack.ordered])
     grid = upright_grid(typical, stack.normal, stack.mirror)
-    slices, sources = [], []
+    slices, sources = {}, {}
     for number, loop in enumerate(stack.ordered, 1):
-        images, frames = _decode_loop(loop, f"slice {number} of {len(stack.loops)}")
-        slices.append(grid.take(images, Grid.of(loop.plane, loop.first.position_mm), smooth=True))
-        sources.append(frames)
-    loops = _one_beat(stack.ordered, slices)
+        images, sources[loop] = _decoded(loop, f"slice {number} of {len(stack.loops)}")
+        slices[loop] = grid.take(images, loop.grid, smooth=True)
+    beats = {loop: loop for loop in stack.ordered}
+    unsure = [s for s in beats if not (s.beat_ms and s.beat_ms == s.gating.measured_ms)]
+    for alike in grouped(unsure, lambda loop: len(loop.phases)):
+        by_lag = unlikeness([slices[loop] for loop in alike])
+        beats |= {loop: one_beat(loop, by_lag) for loop in alike}
+    loops = list(beats.values())
     count = median_high(len(loop.phases) for loop in loops)
     pixels = np.empty((count, len(loops), *grid.shape), np.float32)
-    for index, loop in enumerate(loops):
-        pixels[:, index], nearest = resampled(slices.pop(0)[: len(loop.phases)], count)
-        sources[index] = [sources[index][phase] for phase in nearest]
+    for index, (loop, beat) in enumerate(beats.items()):
+        pixels[:, index], nearest = resampled(slices.pop(loop)[: len(beat.phases)], count)
+        sources[loop] = [sources[loop][phase] for phase in nearest]
     times_ms = [loop.order for loop in loops if len(loop.phases) == count]
     beats_ms = [loop.beat_ms for loop in loops if loop.beat_ms and len(loop.phases) == count]
     below_first_mm = grid.origin_mm @ stack.normal - stack.depths_mm[0]
@@ -78,55 +63,42 @@ def assemble(stack: Stack, long_axis: Sequence[Loop], beside: Collection[Loop]) 
         short_axis=cine,
         long_axis=tuple(filter(None, map(_long_axis_cine, long_axis))),
         subject=read_subject(loops),
-        flags=stack_flags(stack, loops, beside),
-        frames=[list(phase) for phase in zip(*sources, strict=True)],
+        flags=tuple(stack_flags(stack, loops, sweeps)),
+        frames=[list(phase) for phase in zip(*sources.values(), strict=True)],
         grid=grid,
         typical=typical,
-        left_out=tuple(loop.first for loop in beside),
+        left_out=tuple(loop.first for loop in left_out(stack, sweeps)),
     )
 
 
 def _long_axis_cine(loop: Loop) -> LongAxisCine | None:
     """Nothing is measured on it, so one that cannot be decoded is no reason to refuse."""
     try:
-        images, _ = _decode_loop(loop, "a long-axis cine")
+        images, _ = _decoded(loop, "a long-axis cine")
     except Refusal:
         return None
-    grid = Grid.of(loop.plane, loop.first.position_mm)
+    grid, times_ms = loop.grid, loop.order if loop.timed else None
     return LongAxisCine(
-        pixels=images,
-        origin_mm=grid.origin_mm,
-        steps_mm=grid.steps_mm,
-        phase_times_ms=loop.order if loop.timed else None,
+        pixels=images, origin_mm=grid.origin_mm, steps_mm=grid.steps_mm, phase_times_ms=times_ms
     )
 
 
-def _decode_loop(loop: Loop, name: str) -> tuple[NDArray[np.float32], list[Frame]]:
+def _decoded(loop: Loop, name: str) -> tuple[Images, list[Frame]]:
     """Each phase from its latest readable copy. Readable copies must agree."""
     frames = [frame for copies in loop.phases for frame in copies]
     images, good = decode(frames)
-    chosen, start = [], 0
+    readable, chosen = dict(compress(zip(frames, images, strict=True), good)), []
     for phase, copies in enumerate(loop.phases):
-        usable = [index for index in range(start, start + len(copies)) if good[index]]
-        start += len(copies)
-        where = f"Phase {phase} of {name} ({loop.first.instance.series.name})"
-        if not usable:
-            raise Refusal(
-                "unreadable_image",
-                f"{where} is cut short or cannot be decoded. Send the series again, uncompressed.",
-            )
-        differing = [i for i in usable[:-1] if not np.array_equal(images[i], images[usable[-1]])]
-        if any(frames[i].claim != frames[usable[-1]].claim for i in differing):
-            raise Refusal(
-                "ambiguous_phases",
-                f"{where} has several images, such as echoes or dynamics, that the headers do "
-                "not tell apart. Send one of them alone.",
-            )
+        where = f"Phase {phase + 1} of {name} ({loop.first.instance.series.name})"
+        if not (usable := [frame for frame in copies if frame in readable]):
+            cause = f"{where} is cut short or cannot be decoded."
+            raise Refusal("unreadable_image", f"{cause} Send the series again, uncompressed.")
+        chosen.append(latest := usable.pop())
+        differing = {f.claim for f in usable if not np.array_equal(readable[f], readable[latest])}
+        if differing - {latest.claim}:
+            cause = f"{where} has several images, such as echoes or dynamics, that the headers"
+            raise Refusal("ambiguous_phases", f"{cause} do not tell apart. Send one of them alone.")
         if differing:
-            raise Refusal(
-                "conflicting_images",
-                f"{where} arrived twice with different pixels. Both are kept. "
-                "Send the right images as a new study.",
-            )
-        chosen.append(usable[-1])
-    return images if len(chosen) == len(frames) else images[chosen], [frames[i] for i in chosen]
+            cause = f"{where} arrived twice with different pixels. Both are kept."
+            raise Refusal("conflicting_images", f"{cause} Send the right images as a new study.")
+    return np.stack([readable[frame] for frame in chosen]), chosen

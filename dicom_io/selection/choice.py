@@ -1,89 +1,70 @@
-"""Ranks the stacks that could be measured."""
+"""Chooses among sweeps: the stacks to measure, the best first, and the long-axis views to show."""
 
-from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
 
-import numpy as np
-
+from dicom_io.selection.grouping import grouped
 from dicom_io.selection.loops import GAP_STEPS, Loop
-from dicom_io.selection.stacks import NEAR_SLICES, USUAL_OBLIQUITY, Stack
+from dicom_io.selection.stacks import MIRROR, USUAL_OBLIQUITY, Stack, degrees_between
 from pipeline.types import MIN_SLICES
 
 MAX_OBLIQUITY = 62.0
-"""Long-axis views lie near 90 degrees from the typical axis."""
+"""Long-axis views lie near 90 degrees from the typical axis, and from the stack."""
 LV_LENGTH_MM = (60.0, 100.0)
 """A stack shorter than the first hardly holds an adult's LV; one as long as the second does."""
 SPARSE_MM = 12.0
 """Slices that are further apart give approximate volumes."""
+MAX_VIEWS = 8
+"""The two-, three- and four-chamber views, both outflow tracts, and a few more."""
 
 
-def at_rest(stacks: list[Stack]) -> list[Stack]:
-    """Timing decides first, and names only among what is left."""
+def at_rest(sweeps: list[Stack]) -> list[Stack]:
+    """Those near a short axis. Timing decides first, and names only among what is left."""
 
-    def stressed(stack: Stack, earlier: Stack) -> bool:
+    def stressed(sweep: Stack, earlier: Stack) -> bool:
         """A few earlier slices of another protocol say too little about the resting rate."""
-        telling = len(earlier.loops) >= MIN_SLICES or stack.protocol.repeats(earlier.protocol)
-        return telling and stack.same_view(earlier) and stack.faster_than(earlier)
+        telling = len(earlier.loops) >= MIN_SLICES or sweep.protocol.repeats(earlier.protocol)
+        return telling and sweep.same_view(earlier) and sweep.faster_than(earlier)
 
-    calm = [s for n, s in enumerate(stacks) if not any(stressed(s, e) for e in stacks[:n])]
-
-    def plainest(stack: Stack) -> int:
-        return min(other.protocol.called_special for other in calm if stack.same_view(other))
-
-    return [stack for stack in calm if stack.protocol.called_special == plainest(stack)]
+    near = [sweep for sweep in sweeps if sweep.obliquity <= MAX_OBLIQUITY]
+    calm = [s for n, s in enumerate(near) if not any(stressed(s, e) for e in near[:n])]
+    names = {sweep: sweep.protocol.called_special for sweep in calm}
+    return [s for s in calm if names[s] == min(names[o] for o in filter(s.same_view, calm))]
 
 
-def _completed(stack: Stack, resting: list[Stack]) -> Stack:
-    """With every whole slice of another resting cine that fills a hole or goes on from an end."""
-    offers = [
-        (loop, other)
-        for other in sorted(resting, key=lambda s: (s.superseded, s.protocol.copy_rank))
-        if other is not stack and not other.faster_than(stack) and stack.fits(other)
-        for loop in other.loops
-        if not loop.fault(fullest=other.fullest)
-    ]
-    reach_mm = GAP_STEPS * stack.spacing_mm
-    for loop, other in sorted(offers, key=lambda offer: round(stack.distance_mm(offer[0]))):
-        if own := stack.slice_at(loop):
-            wanted = bool(own.fault(fullest=stack.fullest))
-        else:
-            wanted = stack.distance_mm(loop) <= reach_mm and stack.fits(Stack((loop,)))
-        if wanted:
-            stack = replace(stack.with_slice(loop), lenders=(*stack.lenders, other))
-    return stack
+def _extended(stack: Stack, lenders: list[Stack]) -> Stack:
+    """With the lenders' slices that fill a hole in it, or go on from one of its ends."""
+    merged = reduce(Stack.merged, lenders, stack)
+    runs = (merged.ordered[start:end] for start, end in pairwise([0, *merged.holes, None]))
+    adjoining = {loop for run in runs if any(map(stack.slice_at, run)) for loop in run}
+    return Stack([loop for loop in merged.loops if loop in adjoining])
 
 
-def _span_mm(stack: Stack) -> float:
-    return float(np.ptp(stack.depths_mm))
-
-
-def _view_doubt(stack: Stack) -> tuple[float, ...]:
-    usual = _span_mm(stack) >= LV_LENGTH_MM[0] and stack.obliquity <= USUAL_OBLIQUITY
-    return len(stack.loops) < MIN_SLICES, not usual, stack.right_sided, stack.obliquity
-
-
-def candidates(stacks: list[Stack]) -> list[Stack]:
+def candidates(sweeps: list[Stack]) -> list[Stack]:
     """The best first, even if it has a fault; then the others that have none. None is at stress."""
-    resting = at_rest([stack for stack in stacks if stack.obliquity <= MAX_OBLIQUITY])
-    possible = [s for s in (_completed(stack, resting) for stack in resting) if len(s.loops) >= 3]
-    if not possible:
-        return []
-    view = min(possible, key=_view_doubt)
-    rivals = [*resting, *(stack for stack in possible if not stack.fault)]
-    enough_mm = min(LV_LENGTH_MM[1], max(_span_mm(s) for s in rivals if s.same_view(view)))
+
+    def doubt(stack: Stack) -> tuple[float, ...]:
+        usual = stack.span_mm >= LV_LENGTH_MM[0] and stack.obliquity <= USUAL_OBLIQUITY
+        return len(stack.loops) < MIN_SLICES, not usual, stack.mirror is MIRROR, stack.obliquity
 
     def rank(stack: Stack) -> tuple[object, ...]:
-        """Among equals, the first that was acquired."""
-        return (
-            not stack.same_view(view),
-            _span_mm(stack) + GAP_STEPS * stack.spacing_mm < enough_mm,
-            stack.fault is not None,
-            stack.spacing_mm > SPARSE_MM,
-            stack.superseded,
-            stack.protocol.copy_rank,
-            len(stack.lenders),
-        )
+        short = stack.span_mm + GAP_STEPS * stack.spacing_mm < enough_mm
+        flaws = short, bool(stack.fault), stack.spacing_mm > SPARSE_MM, stack.protocol.copy_rank
+        return not stack.same_view(view), *flaws, len(set(stack.loops) - set(stacks[stack].loops))
 
-    best, *others = sorted(possible, key=rank)
+    resting = at_rest(sweeps)
+    takes = grouped(resting, lambda sweep: next(filter(sweep.like_for_like, resting)))
+    # Of one protocol the latest take comes first, and the earlier ones fill it up.
+    own = [reduce(Stack.merged, kin[::-1], sweep) for kin in takes for sweep in kin[::-1]]
+    whole = ([loop for loop in stack.loops if loop not in stack.faults] for stack in own)
+    lenders = sorted(map(Stack, filter(None, whole)), key=lambda stack: stack.protocol.copy_rank)
+    stacks = {stack: s for s in own if len((stack := _extended(s, lenders)).loops) >= 3}
+    if not stacks:
+        return []
+    view = min(stacks, key=doubt)
+    rivals = [*own, *(stack for stack in stacks if not stack.fault)]
+    enough_mm = min(LV_LENGTH_MM[1], max(s.span_mm for s in rivals if s.same_view(view)))
+    best, *others = sorted(stacks, key=rank)
     ranked = {frozenset(best.loops): best}
     for stack in others:
         plausible = stack.same_view(view) or stack.obliquity <= USUAL_OBLIQUITY
@@ -93,14 +74,15 @@ def candidates(stacks: list[Stack]) -> list[Stack]:
     return list(ranked.values())
 
 
-def left_out(chosen: Stack, stacks: list[Stack]) -> dict[Loop, Stack]:
-    """The short-axis cine slices just past either end of the stack, and their own stacks."""
-    first_mm, last_mm = chosen.depths_mm[[0, -1]]
-    return {
-        loop: stack
-        for stack in stacks
-        if stack.same_view(chosen)
-        for loop in stack.loops
-        if not first_mm <= chosen.depth_mm(loop) <= last_mm
-        and 0.5 <= round(chosen.distance_mm(loop) / chosen.spacing_mm, 1) <= NEAR_SLICES
+def long_axis_views(loops: list[Loop], stack: Stack) -> list[Loop]:
+    """The latest whole take of each. Those planned singly outrank the slices of another stack."""
+    views = {
+        loop: Stack([loop])
+        for loop in loops
+        if degrees_between(loop.first.plane.normal, stack.normal) > MAX_OBLIQUITY
+        and loop.protocol.called_special <= stack.protocol.called_special
+        and not loop.fault(loop, MAX_VIEWS)
     }
+    parallel = {loop: [o for o in views if view.aligned(views[o])] for loop, view in views.items()}
+    latest = [s for s in views if s is next(filter(views[s].slice_at, reversed(parallel[s])))]
+    return sorted(sorted(latest, key=lambda s: len(parallel[s]))[:MAX_VIEWS], key=loops.index)

@@ -10,16 +10,10 @@ import numpy as np
 from dicom_io.reading.frames import Frame
 from dicom_io.selection.assemble import DicomExam
 
-VERSION = 2
+VERSION = 3
 """Raise it whenever the same files would get another fingerprint. Stored ones are then retaken."""
-NUMBERS = (
-    "PatientSize",
-    "PatientWeight",
-    "HeartRate",
-    "NominalInterval",
-    "RRIntervalTimeNominal",
-    "CardiacRRIntervalSpecified",
-)
+BODY = ("PatientSize", "PatientWeight")
+RATE = ("HeartRate", "NominalInterval", "RRIntervalTimeNominal", "CardiacRRIntervalSpecified")
 TEXTS = ("PatientBirthDate", "PatientAge", "PatientSex")
 
 
@@ -53,7 +47,7 @@ def of_exam(exam: DicomExam) -> Fingerprint:
     )
     places = [_place(frame) for phase in exam.frames for frame in phase]
     fields = [
-        [*map(frame.header.number, NUMBERS), *map(frame.header.text, TEXTS)]
+        [*map(frame.header.number, BODY + RATE), *map(frame.header.text, TEXTS)]
         for frame in exam.frames[0]
     ]
     beside = map(_place, exam.left_out)

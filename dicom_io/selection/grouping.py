@@ -2,25 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from dicom_io.reading.frames import Frame, Plane
 from dicom_io.reading.kinds import BEAT_RANGE_MS, read_gating
-from dicom_io.selection.loops import GAP_STEPS, MIN_PHASES, SAME_BEAT, Copies, Loop
+from dicom_io.selection.loops import GAP_STEPS, MIN_PHASES, SAME_BEAT, Frames, Loop
 
 BREATH_HOLD_GAP_S = 3.0
 SAME_PLACE_MM = 0.3
 ONE_MOMENT_MS = 60
 """Images that are all triggered within this show one moment of the beat."""
+ECHO = ("EchoNumbers", "EffectiveEchoTime", "EchoTime")
 DYNAMIC = ("TemporalPositionIndex", "TemporalPositionIdentifier")
-ECHO = ("EffectiveEchoTime", "EchoTime")
-
-Frames = list[Frame]
-Take = tuple[Frames, Frames]
-"""The frames of one beat, and the rest of their recording."""
 
 
 def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -43,14 +38,12 @@ def _places(frames: Frames) -> list[Frames]:
     places: list[Frames] = []
     positions = np.empty((0, 3))
     for same in grouped(frames, lambda frame: (frame.position_mm, frame.plane)):
-        frame = same[0]
-        close = np.flatnonzero(np.abs(positions - frame.position_mm).max(1) <= SAME_PLACE_MM)
-        match = next((places[i] for i in close if same_grid(places[i][0].plane, frame.plane)), None)
-        if match is None:
-            places.append(same)
-            positions = np.vstack([positions, frame.position_mm])
+        close = np.flatnonzero(np.abs(positions - same[0].position_mm).max(1) <= SAME_PLACE_MM)
+        if known := [index for index in close if same_grid(places[index][0].plane, same[0].plane)]:
+            places[known[0]] += same
         else:
-            match += same
+            places.append(same)
+            positions = np.vstack([positions, same[0].position_mm])
     return places
 
 
@@ -58,144 +51,125 @@ def _ms(frame: Frame) -> float:
     return frame.trigger_ms or 0
 
 
+def _made(frame: Frame) -> tuple[float, float]:
+    return frame.acquired_s or 0, frame.rank
+
+
 def _runs(frames: Frames, ends: Callable[[Frame, Frame], bool]) -> list[Frames]:
     """The frames in the order in which they were made, cut wherever a run `ends`."""
-    ordered = sorted(frames, key=lambda frame: (frame.acquired_s or 0, frame.rank))
-    runs = [ordered[:1]]
-    for before, frame in pairwise(ordered):
-        if ends(before, frame):
-            runs.append([])
-        runs[-1].append(frame)
-    return runs
+    ordered = sorted(frames, key=_made)
+    cuts = [index for index, pair in enumerate(pairwise(ordered), 1) if ends(*pair)]
+    return [ordered[start:end] for start, end in pairwise([0, *cuts, len(ordered)])]
 
 
-def _by(*keywords: str) -> Callable[[Frames], list[Frames]]:
+def _by(frames: Frames, *keywords: str) -> list[Frames]:
     def key(frame: Frame) -> tuple[tuple[float, str], ...]:
         return tuple((frame.header.number(k) or 0, frame.header.text(k)) for k in keywords)
 
-    return lambda frames: sorted(grouped(frames, key), key=lambda part: key(part[0]))
+    return sorted(grouped(frames, key), key=lambda part: key(part[0]))
 
 
-def _next_breath_hold(before: Frame, frame: Frame) -> bool:
-    return (frame.acquired_s or 0) - (before.acquired_s or 0) > BREATH_HOLD_GAP_S
+def _is_even(frames: Frames) -> bool:
+    """Whether they follow each other through the beat, as those of one take do."""
+    steps, due = np.diff(sorted(map(_ms, frames))), read_gating(frames[0].header).phases
+    even = len(frames) < 2 or 0 < steps.max() <= GAP_STEPS * steps.min()
+    return even and len(frames) <= (due or len(frames))
 
 
-_by_series = _by("SeriesInstanceUID")
-_by_echo, _by_dynamic = _by("EchoNumbers", *ECHO), _by(*DYNAMIC)
-SPLITS: tuple[Callable[[Frames], list[Frames]], ...] = (
-    _by("ImageType", "FrameType", "SequenceName", "ProtocolName", "FlipAngle"),
-    partial(_runs, ends=_next_breath_hold),
-    _by_series,
-    _by("SeriesNumber"),
-    _by_echo,
-    _by_dynamic,
-    _by("FrameAcquisitionNumber", "AcquisitionNumber"),
-    partial(grouped, key=lambda frame: frame.number and frame.instance),
-)
-"""What can tell the takes of one slice apart, the surest first."""
+def _is_whole(frames: Frames) -> bool:
+    return len(frames) >= max(MIN_PHASES, read_gating(frames[0].header).phases)
 
 
-def _one_beat(runs: list[Frames]) -> Frames:
-    """Of a real-time recording whose trigger times start again at each R wave."""
-    if between_r_waves := sorted(runs[1:-1], key=len):
-        return between_r_waves[len(between_r_waves) // 2]
-    before, after = runs
-    half_step = np.median(np.diff([_ms(frame) for frame in max(runs, key=len)])) / 2
-    if len(before) >= len(after):
-        return [frame for frame in after if _ms(frame) < _ms(before[0]) - half_step] + before
-    return after + [frame for frame in before if _ms(frame) > _ms(after[-1]) + half_step]
-
-
-def _takes(frames: Frames) -> list[Take]:
-    """Frames of one place are one take if they follow each other evenly through the beat."""
-    steps = np.diff(sorted(map(_ms, frames)))
-    due = read_gating(frames[0].header).phases
-    if len(frames) < 2 or (
-        0 < steps.max() <= GAP_STEPS * steps.min() and len(frames) <= (due or len(frames))
-    ):
-        return [(frames, [])]
-    for split in SPLITS:
-        parts = split(frames)
-        fullest = max(parts, key=len)
-        whole = max(MIN_PHASES, read_gating(fullest[0].header).phases)
-        if len(parts) > 1 and len(fullest) >= whole:
-            if split in (_by_echo, _by_dynamic):
-                others = [frame for part in parts if part is not fullest for frame in part]
-                return [(beat, rest + others) for beat, rest in _takes(fullest)]
-            return [take for part in parts for take in _takes(part)]
-    if 1 < len(parts := _by_series(frames)) <= len(frames) / 3:
-        return [take for part in parts for take in _takes(part)]
+def _beats(frames: Frames) -> list[Frames]:
+    """Cut where the trigger time starts again, unless the frames are numbered at random."""
     runs = _runs(frames, lambda before, frame: _ms(frame) < _ms(before))
-    if not 1 < len(runs) <= 2 * len(frames) / MIN_PHASES:  # or else they are numbered at random
-        return [(frames, [])]
-    if {len(run) for run in runs} == {due}:
-        return [(run, []) for run in runs]
-    beat = _one_beat(runs)
-    return [(beat, [frame for frame in frames if frame not in beat])]
+    return runs if len(runs) <= 2 * len(frames) / MIN_PHASES and not _is_even(frames) else [frames]
 
 
-def _ordering(frames: Frames, due: int) -> tuple[list[float], bool, bool] | None:
-    """What puts the frames in cardiac order, whether it is time, and whether it is evenly spaced.
+def _first_echo_and_dynamic(frames: Frames) -> Frames:
+    for keywords in (ECHO, DYNAMIC):
+        frames = max(filter(_is_whole, _by(frames, *keywords)), key=len, default=frames)
+    return frames
 
-    `None` if they are a beat apart or all show one moment of the beat, as perfusion does.
-    """
+
+def _takes(frames: Frames) -> list[Frames]:
+    """The frames of one place, split by the surest sign that leaves a whole beat together."""
+    if _is_even(frames):
+        return [frames]
+    signs = [
+        _by(frames, "ImageType", "FrameType", "SequenceName", "ProtocolName", "FlipAngle"),
+        _runs(frames, lambda one, next_: _made(next_)[0] - _made(one)[0] > BREATH_HOLD_GAP_S),
+        series := _by(frames, "SeriesInstanceUID"),
+        _by(frames, "SeriesNumber"),
+    ]
+    if len(_first_echo_and_dynamic(frames)) == len(frames):  # or else these count the echoes
+        signs.append(_by(frames, "FrameAcquisitionNumber", "AcquisitionNumber"))
+        signs.append(grouped(frames, lambda frame: frame.number and frame.instance))
+        if set(map(len, beats := _beats(frames))) == {read_gating(frames[0].header).phases}:
+            signs.append(beats)
+    splits = [parts for parts in signs if len(parts) > 1 and any(map(_is_whole, parts))]
+    if 1 < len(series) <= len(frames) / 3:  # takes that are all incomplete
+        splits.append(series)
+    return [take for part in splits[0] for take in _takes(part)] if splits else [frames]
+
+
+def _one_beat(beats: list[Frames]) -> Frames:
+    """One from R wave to R wave, or else the frames until the trigger time comes round again."""
+    if between_r_waves := sorted(beats[1:-1], key=len):
+        return between_r_waves[len(between_r_waves) // 2]
+    first, second = beats
+    half_step_ms = np.median(np.diff([_ms(frame) for frame in max(beats, key=len)])) / 2
+    return [frame for frame in second if _ms(frame) < _ms(first[0]) - half_step_ms] + first
+
+
+def _cardiac_order(frames: Frames, due: int) -> list[float] | None:
+    """`None` if the frames are a beat apart or all show one moment of it, as perfusion does."""
     if any(triggers := list(map(_ms, frames))):
         span_ms = max(triggers) - min(triggers)
         quick = span_ms <= max(BEAT_RANGE_MS[1], BEAT_RANGE_MS[0] * len(frames) / 2)
-        is_cine = quick and (span_ms >= ONE_MOMENT_MS or len(frames) < due)
-        return (triggers, True, True) if is_cine else None
+        return triggers if quick and (span_ms >= ONE_MOMENT_MS or len(frames) < due) else None
     moments = sorted({frame.acquired_s for frame in frames if frame.acquired_s is not None})
     if len(moments) > 4 and 1000 * np.median(np.diff(moments)) > BEAT_RANGE_MS[0]:
         return None
     for keyword in ("NominalPercentageOfCardiacPhase", *DYNAMIC):
-        numbers = [frame.header.number(keyword) or 0 for frame in frames]
-        if len(set(numbers)) > 1:
-            return numbers, False, True
-    if len(moments) == len(frames) > 1:
-        return [frame.acquired_s or 0 for frame in frames], False, True
-    return [frame.rank for frame in frames], False, False
+        if len(set(numbers := [frame.header.number(keyword) or 0 for frame in frames])) > 1:
+            return numbers
+    places = {made: place for place, made in enumerate(sorted(set(map(_made, frames))))}
+    return [places[_made(frame)] for frame in frames]
 
 
-def _loop(frames: Frames, rest: Frames, copies: dict[Frame, Copies]) -> Loop | None:
-    gating = read_gating(frames[0].header)
-    if (ordering := _ordering(frames, gating.phases)) is None:
+def _loop(take: Frames, copies: dict[Frame, Frames]) -> Loop | None:
+    beats = _beats(_first_echo_and_dynamic(take))
+    frames = _one_beat(beats) if len(beats) > 1 else beats[0]
+    gating, fewest = read_gating(frames[0].header), 3 if any(map(_ms, frames)) else MIN_PHASES
+    keys = _cardiac_order(frames, gating.phases)
+    if keys is None or (len(set(keys)) < fewest and not gating.phases):
         return None
-    keys, timed, counted = ordering
-    phases: dict[float, Copies] = {key: [] for key in sorted(keys)}
+    phases: dict[float, Frames] = {key: [] for key in sorted(keys)}
     for key, frame in zip(keys, frames, strict=True):
         phases[key] += copies[frame]
-    if len(phases) < (3 if timed else MIN_PHASES) and not gating.phases:
-        return None
-    surplus = tuple(copy for frame in rest for copy in copies[frame])
-    loop = Loop(list(phases.values()), np.array(list(phases)), timed, counted, surplus)
+    recording = [copy for frame in take for copy in copies[frame]]
+    loop = Loop(list(phases.values()), np.array(list(phases), float), gating, recording)
     beat_ms = None if gating.retrospective else gating.measured_ms
-    if beat_ms and loop.covered_ms and loop.covered_ms > SAME_BEAT * beat_ms:
-        end_ms = loop.order[0] + beat_ms - loop.covered_ms / len(phases) / 2
-        return loop.first_phases(max(1, int((loop.order < end_ms).sum())))
-    return loop
+    if beat_ms and loop.covered_ms > SAME_BEAT * beat_ms:
+        return loop.as_beat(max(1, round(beat_ms / loop.step_ms)))
+    return loop.as_beat(len(phases)) if len(beats) > 1 else loop
 
 
 def find_loops(frames: Frames) -> list[Loop]:
     """All cine loops, in the order in which they were acquired."""
 
-    def owner(frame: Frame) -> Hashable:
-        return frame.instance.identity.study_uid, frame.instance.identity.patient_id
-
     def image(frame: Frame) -> Hashable:
-        claim = frame.claim, frame.position_mm, frame.trigger_ms
-        return owner(frame), *claim, frame.trigger_ms is None and frame.rank
+        moment = frame.rank if frame.trigger_ms is None else frame.trigger_ms
+        return frame.claim, frame.position_mm, moment
+
+    def turn(loop: Loop) -> tuple[object, ...]:
+        frame, series = loop.first, loop.first.instance.series
+        numbers = series.number or 0, frame.header.number("AcquisitionNumber") or 0, frame.rank
+        return frame.acquired_s if all_timed else 0, *numbers, series.uid
 
     copies = {same[-1]: same for same in grouped(frames, image)}
-    places = [place for study in grouped(copies, owner) for place in _places(study)]
-    loops = [loop for place in places for take in _takes(place) if (loop := _loop(*take, copies))]
+    takes = [take for place in _places(list(copies)) for take in _takes(place)]
+    loops = [loop for take in takes if (loop := _loop(take, copies))]
     all_timed = all(loop.first.acquired_s is not None for loop in loops)
-    return sorted(
-        loops,
-        key=lambda loop: (
-            loop.first.acquired_s if all_timed else 0,
-            loop.first.instance.series.number or 0,
-            loop.first.header.number("AcquisitionNumber") or 0,
-            loop.first.rank,
-            loop.first.instance.series.uid,
-        ),
-    )
+    return sorted(loops, key=turn)

@@ -1,14 +1,13 @@
 """A loop is one slice, acquired once, through one beat."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dicom_io.reading.frames import Frame, Plane, Series
-from dicom_io.reading.kinds import Gating, Protocol, read_gating, read_protocol
-from pipeline.types import Refusal
+from dicom_io.reading.frames import Frame
+from dicom_io.reading.grid import Floats, Grid
+from dicom_io.reading.kinds import Gating, read_protocol
+from pipeline.types import Refusal, check_size
 
 MIN_PHASES = 8
 MIN_CYCLE_SHARE = 0.8
@@ -19,90 +18,56 @@ GAP_STEPS = 1.5
 SAME_BEAT = 1.1
 """The longer of two statements of one beat over the shorter."""
 
-Copies = list[Frame]
-"""Frames that claim to be the same image, in order of arrival."""
+type Frames = list[Frame]
 
 
-@dataclass(frozen=True, eq=False)
 class Loop:
-    phases: list[Copies]
-    order: NDArray[np.float64]
-    """What ordered the phases: trigger times, or some counter."""
-    timed: bool
-    counted: bool
-    """Whether even steps in `order` can be expected."""
-    surplus: tuple[Frame, ...] = ()
-    """The other beats, echoes or dynamics of the same recording."""
+    """Each of `phases` holds the frames that claim to show it, in order of arrival.
 
-    @property
-    def first(self) -> Frame:
-        return self.phases[0][-1]
+    `order` is what sorted the phases: trigger times, or else some counter. `recording` is all
+    the frames, with those of any other beats, echoes or dynamics.
+    """
 
-    @property
-    def plane(self) -> Plane:
-        return self.first.plane
+    def __init__(self, phases: list[Frames], order: Floats, gating: Gating, recording: Frames):
+        self.phases, self.order, self.gating, self.recording = phases, order, gating, recording
+        self.first = first = phases[0][-1]
+        self.protocol = read_protocol(first.header)
+        self.series = frozenset(frame.instance.series for frame in recording)
+        self.grid = grid = Grid.of(first.plane, first.position_mm)
+        self.middle_mm: Floats = grid.origin_mm + (np.array(grid.shape) - 1) / 2 @ grid.steps_mm
+        """Of the image, where rounded orientations matter least."""
+        self.timed = len(phases) > 1 and any(copies[-1].trigger_ms for copies in phases)
+        self.step_ms = float(np.diff(order).mean()) if self.timed else 0
+        self.covered_ms = covered_ms = self.step_ms * len(phases)
+        # A rate that was not measured may date from before the scan, and trigger times do not.
+        outlasts = gating.stated_ms and covered_ms > SAME_BEAT * gating.stated_ms
+        spans_beat = covered_ms and gating.retrospective and not gating.measured_ms
+        self.beat_ms = covered_ms if outlasts or spans_beat else gating.stated_ms
+        once_whole_ms = self.step_ms * max(len(phases), gating.phases)
+        self.pace_ms = gating.measured_ms or once_whole_ms or gating.stated_ms
+        """To compare heart rates by: a prescribed one may be stale at rest and at stress alike."""
 
-    @cached_property
-    def frames(self) -> list[Frame]:
-        return [*(frame for copies in self.phases for frame in copies), *self.surplus]
-
-    @cached_property
-    def series(self) -> set[Series]:
-        return {frame.instance.series for frame in self.frames}
-
-    @cached_property
-    def protocol(self) -> Protocol:
-        return read_protocol(self.first.header)
-
-    @cached_property
-    def gating(self) -> Gating:
-        return read_gating(self.first.header)
-
-    @cached_property
-    def covered_ms(self) -> float | None:
-        if not self.timed or len(self.order) < 2:
-            return None
-        return float(np.ptp(self.order)) * len(self.order) / (len(self.order) - 1)
-
-    @cached_property
-    def beat_ms(self) -> float | None:
-        """A rate that was not measured may date from before the scan, and trigger times do not."""
-        gating, covered_ms = self.gating, self.covered_ms
-        spans_beat = gating.retrospective or bool(self.surplus)
-        outlasts = covered_ms and gating.stated_ms and covered_ms > SAME_BEAT * gating.stated_ms
-        from_triggers = outlasts or (spans_beat and not gating.measured_ms)
-        return covered_ms if covered_ms and from_triggers else gating.stated_ms
-
-    @property
-    def pace_ms(self) -> float | None:
-        """The beat or, to compare heart rates where it is unknown, the next best thing."""
-        return self.beat_ms or self.covered_ms
-
-    @cached_property
-    def frame_of_reference(self) -> str | None:
-        """`None` where it means nothing: some anonymisers give each file its own."""
-        uids = {copies[-1].header.uid("FrameOfReferenceUID") for copies in self.phases}
-        return uids.pop() or None if len(uids) == 1 else None
-
-    def first_phases(self, count: int) -> Loop:
-        rest = (frame for copies in self.phases[count:] for frame in copies)
-        phases, order = self.phases[:count], self.order[:count]
-        return Loop(phases, order, self.timed, self.counted, (*self.surplus, *rest))
+    def as_beat(self, count: int) -> Loop:
+        """Its first phases, which span one whole beat as those of a retrospective cine do."""
+        gating = replace(self.gating, phases=count, retrospective=True)
+        return Loop(self.phases[:count], self.order[:count], gating, self.recording)
 
     def _phases_due(self, fullest: Loop) -> int:
         """By its own header or, where that is silent, to cover as much of a beat as `fullest`."""
-        if self.surplus or self.gating.phases:
-            return 0 if self.surplus else self.gating.phases
-        if not (self.covered_ms and fullest.covered_ms):
-            return len(fullest.phases)
+        if self.gating.phases or not (self.covered_ms and fullest.covered_ms):
+            return self.gating.phases or len(fullest.phases)
         slower = self.beat_ms / fullest.beat_ms if self.beat_ms and fullest.beat_ms else 1
         due = round(len(self.phases) * slower * fullest.covered_ms / self.covered_ms)
         return min(due, len(fullest.phases))
 
-    def fault(self, name: str = "", fullest: Loop | None = None) -> Refusal | None:
-        """Why this is not one whole beat. `fullest` is the stack's slice with the most phases."""
-        count, due, steps = len(self.phases), self._phases_due(fullest or self), np.diff(self.order)
-        beat_ms, covered_ms = self.beat_ms, self.covered_ms
+    def fault(self, fullest: Loop, slices: int, name: str = "") -> Refusal | None:
+        """Why this cannot be one of so many slices, of which `fullest` has the most phases."""
+        count, due, steps = len(self.phases), self._phases_due(fullest), np.diff(self.order)
+        gating, covered_ms = self.gating, self.covered_ms
+        try:
+            check_size((len(fullest.phases), slices, *self.grid.shape), self.grid.spacing_mm)
+        except Refusal as too_large:
+            return too_large
 
         def refusal(code: str, cause: str) -> Refusal:
             remedy = "the series again" if code == "missing_phases" else "a cine of the whole cycle"
@@ -111,14 +76,14 @@ class Loop:
 
         if count < due:
             return refusal("missing_phases", f"has {count} of {due} phases")
-        if self.counted and count > 1 and steps.max() > GAP_STEPS * np.median(steps):
-            return refusal("missing_phases", f"has a gap after phase {steps.argmax()}")
+        if count > 1 and steps.max() > GAP_STEPS * np.median(steps):
+            return refusal("missing_phases", f"has a gap after phase {steps.argmax() + 1}")
         if count < MIN_PHASES:
             return refusal("too_few_phases", f"has {count} phases and needs {MIN_PHASES}")
-        needed_ms = MIN_CYCLE_SHARE * beat_ms if beat_ms else SHORTEST_RESTING_BEAT_MS
-        if covered_ms and covered_ms < needed_ms:
-            beat = f"a {beat_ms:.0f} ms beat" if beat_ms else "the beat"
-            return refusal("partial_cycle", f"covers only {covered_ms:.0f} ms of {beat}")
-        if covered_ms and not self.gating.stated_ms and self.order[0] > GAP_STEPS * steps.max():
-            return refusal("partial_cycle", f"starts only {self.order[0]:.0f} ms into the beat")
+        if gating.measured_ms and 0 < covered_ms < MIN_CYCLE_SHARE * gating.measured_ms:
+            cause = f"covers only {covered_ms:.0f} ms of a {gating.measured_ms:.0f} ms beat"
+            return refusal("partial_cycle", cause)
+        partial = covered_ms < SHORTEST_RESTING_BEAT_MS or self.order[0] > GAP_STEPS * max(steps)
+        if self.timed and not gating.stated_ms and partial:
+            return refusal("partial_cycle", f"spans {self.order[0]:.0f} to {self.order[-1]:.0f} ms")
         return None

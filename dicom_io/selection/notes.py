@@ -1,112 +1,105 @@
 """Tells the reader what selection did: flags on the stack, and a reason for every series."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 
-from dicom_io.reading.frames import Contents, Series
+from dicom_io.reading.frames import Contents
 from dicom_io.selection.choice import MAX_OBLIQUITY, at_rest
 from dicom_io.selection.loops import SAME_BEAT, Loop
-from dicom_io.selection.stacks import Stack
+from dicom_io.selection.stacks import MIRROR, SIMILAR_BEAT, Stack
 from pipeline.types import Flag, SeriesNote
 
-VARYING_RATE = 1.25
-"""The fastest slice's heart rate over the slowest's."""
+NEAR_SLICES = 3.5
+MEASURED = "the short-axis cine"
 
 
-def slices_of(loops: Collection[Loop]) -> str:
+def slices_of(loops: list[Loop]) -> str:
     names = sorted({loop.first.instance.series.name for loop in loops})
     return f"{len(loops)} slice(s) of {', '.join(names)}"
 
 
-def _timing_flags(loops: list[Loop]) -> Iterator[tuple[str, str]]:
-    rates = [60_000 / loop.pace_ms for loop in loops if loop.pace_ms]
-    if rates and max(rates) > VARYING_RATE * min(rates):
+def replaced(stack: Stack, sweeps: list[Stack]) -> list[Loop]:
+    """The earlier takes that gave way to the stack's."""
+    used = [(n, sweep) for n, sweep in enumerate(sweeps) if set(sweep.loops) & set(stack.loops)]
+    earlier = [old for n, new in used for old in sweeps[:n] if old.like_for_like(new)]
+    return [loop for old in dict.fromkeys(earlier) for loop in old.loops if loop not in stack.loops]
+
+
+def left_out(stack: Stack, sweeps: list[Stack]) -> list[Loop]:
+    """The short-axis cine slices just past either end of the stack."""
+    return [
+        loop
+        for sweep in filter(stack.same_view, sweeps)
+        for loop in sweep.loops
+        if not stack.depths_mm[0] <= loop.middle_mm @ stack.normal <= stack.depths_mm[-1]
+        and 0.5 <= round(stack.distance_mm(loop) / stack.spacing_mm, 1) <= NEAR_SLICES
+    ]
+
+
+def stack_flags(stack: Stack, loops: list[Loop], sweeps: list[Stack]) -> Iterator[Flag]:
+    """`loops` are the stack's, as their images bore them out."""
+    rates = [60_000 / pace_ms for loop in loops if (pace_ms := loop.beat_ms or loop.pace_ms)]
+    if rates and min(rates) < SIMILAR_BEAT * max(rates):
         cause = f"The heart rate varies from {min(rates):.0f} to {max(rates):.0f} a minute between"
-        yield (
-            "heart_rate_varies",
-            f"{cause} slices, so they may not show the same filling. Check the rhythm.",
-        )
+        yield Flag("heart_rate_varies", f"{cause} slices, as may their filling. Check the rhythm.")
     beats = [(s.beat_ms, s.gating.stated_ms) for s in loops if s.beat_ms and s.gating.stated_ms]
     if beat := next((pair for pair in beats if max(pair) > SAME_BEAT * min(pair)), None):
         cause = f"The trigger times give a beat of {beat[0]:.0f} ms, and the header {beat[1]:.0f}."
-        yield "heart_rate_disagrees", f"{cause} The trigger times were used."
-    if cut := [loop for loop in loops if loop.surplus]:
+        yield Flag("heart_rate_disagrees", f"{cause} The trigger times were used.")
+    if cut := [loop for loop in loops if len(loop.recording) > sum(map(len, loop.phases))]:
         cause = f"{slices_of(cut)} hold several beats, echoes or dynamics."
-        yield "one_of_several", f"{cause} One whole beat, of the first echo, was measured."
+        yield Flag("one_of_several", f"{cause} One whole beat, of the first echo, was measured.")
     if len(counts := sorted({len(loop.phases) for loop in loops})) > 1:
         cause = f"The slices have {counts[0]} to {counts[-1]} phases"
-        yield "resampled_in_time", f"{cause}, so some were resampled in time."
-
-
-def _source_flags(stack: Stack, beside: Collection[Loop]) -> Iterator[tuple[str, str]]:
-    if stack.replaced:
-        cause = f"{slices_of(stack.replaced)} were acquired again"
-        yield "acquired_again", f"{cause}; the later images were used."
+        yield Flag("resampled_in_time", f"{cause}, so some were resampled in time.")
+    if earlier := replaced(stack, sweeps):
+        cause = f"{slices_of(earlier)} were acquired again"
+        yield Flag("acquired_again", f"{cause}; the later images were used.")
     if unlike := [loop for loop in stack.ordered if not loop.protocol.repeats(stack.protocol)]:
         cause = f"{slices_of(unlike)} differ from the rest in sequence, protocol or contrast."
-        yield "mixed_sequences", f"{cause} Check their contours."
-    if beside:
-        cause = (
-            f"{slices_of(beside)} lie next to the stack, but are incomplete, out of line with it"
-        )
-        yield (
-            "slices_left_out",
-            f"{cause} or not at rest. Volumes read low if the heart is in them.",
-        )
+        yield Flag("mixed_sequences", f"{cause} Check their contours.")
+    if near := left_out(stack, sweeps):
+        cause = f"{slices_of(near)} next to the stack are incomplete, out of line or not at rest."
+        yield Flag("slices_left_out", f"{cause} Volumes read low if the heart is in them.")
     if stack.protocol.called_special:
         cause = "The series' name speaks of stress, tagging or flow."
-        yield "maybe_not_at_rest", f"{cause} Check that it is a resting cine."
-    if stack.right_sided:
+        yield Flag("maybe_not_at_rest", f"{cause} Check that it is a resting cine.")
+    if stack.mirror is MIRROR:
         cause = "The stack was planned for an apex that points to the patient's right"
-        yield "right_sided_heart", f"{cause}, so there is no pattern, and no segments."
+        yield Flag("right_sided_heart", f"{cause}, so there is no pattern, and no segments.")
     images = [copies for loop in stack.loops for copies in loop.phases]
     if any(len({f.instance.identity for f in copies}) > 1 for copies in images):
         cause = "Images arrived again with other patient details; the latest were used."
-        yield "identity_changed", f"{cause} Check the patient's identity."
-    if max(Counter(copies[-1].claim for copies in images).values()) > 1:
+        yield Flag("identity_changed", f"{cause} Check the patient's identity.")
+    if len({copies[-1].claim for copies in images}) < len(images):
         cause = "Different images share one instance UID, so viewers may misplace the results."
-        yield "reused_uid", f"{cause} Check the anonymiser."
+        yield Flag("reused_uid", f"{cause} Check the anonymiser.")
 
 
-def stack_flags(stack: Stack, loops: list[Loop], beside: Collection[Loop]) -> tuple[Flag, ...]:
-    return tuple(Flag(*flag) for flag in (*_timing_flags(loops), *_source_flags(stack, beside)))
-
-
-def _reason(stack: Stack, resting: list[Stack]) -> str:
-    if stack.obliquity > MAX_OBLIQUITY:
+def _reason(sweep: Stack, resting: list[Stack]) -> str:
+    if sweep.obliquity > MAX_OBLIQUITY:
         return "a cine, but not part of a short-axis stack"
-    if stack not in resting:
+    if sweep not in resting:
         return "a short-axis cine that may not be at rest: a faster heart rate, or named so"
-    if stack.fault:
-        return f"an incomplete short-axis stack ({stack.fault.code})"
+    if sweep.fault:
+        return f"an incomplete short-axis stack ({sweep.fault.code})"
     return "a short-axis stack that ranks lower: later, shorter, or a copy that is not corrected"
 
 
 def series_notes(
-    contents: Contents,
-    loops: list[Loop],
-    stacks: list[Stack],
-    tried: list[Stack],
-    chosen: Stack | None,
+    contents: Contents, sweeps: list[Stack], tried: list[Stack], chosen: Stack | None
 ) -> list[SeriesNote]:
-    reasons: dict[Series, str] = {d.series: "unreadable" for d in contents.damaged if d.series}
-    reasons |= contents.passed_over
+    """Of the reasons that hold for a series, the last one here stands."""
+    resting = at_rest(sweeps)
+    of_loops = [
+        *((sweep.loops, _reason(sweep, resting)) for sweep in sweeps),
+        (replaced(chosen, sweeps) if chosen else [], "acquired again later, like for like"),
+        *((s.loops, "a short-axis stack that was tried, and could not be measured") for s in tried),
+        (chosen.loops if chosen else [], MEASURED),
+    ]
+    reasons = {d.series: "unreadable" for d in contents.damaged if d.series} | contents.passed_over
     reasons |= {frame.instance.series: "not a cine by its timing" for frame in contents.frames}
-
-    def note(noted: Iterable[Loop], reason: str) -> None:
-        reasons.update({series: reason for loop in noted for series in loop.series})
-
-    note(loops, "a repeat that is incomplete")
-    resting = at_rest(stacks)
-    for stack in stacks:
-        note(stack.loops, _reason(stack, resting))
-    for stack in stacks:
-        note(stack.replaced, "acquired again later, like for like")
-    for stack in tried:
-        note(stack.loops, "a short-axis stack that was tried, and could not be measured")
-    note(used := chosen.loops if chosen else (), "the short-axis cine")
-    measured = {series for loop in used for series in loop.series}
+    reasons |= {series: why for loops, why in of_loops for loop in loops for series in loop.series}
     return [
-        SeriesNote(**vars(series), used=series in measured, reason=reason)
+        SeriesNote(**vars(series), used=reason == MEASURED, reason=reason)
         for series, reason in sorted(reasons.items(), key=lambda r: (r[0].number or 0, r[0].uid))
     ]

@@ -118,8 +118,20 @@ def real_time_of_four_beats_and_no_stated_rate(scan):
 
 
 @form("one_of_several")
+def real_time_of_a_beat_and_a_half_and_no_stated_rate(scan):
+    real_time(scan, 1.5, restarts=False).update(**UNSTATED)
+
+
+@form("one_of_several")
 def real_time_with_only_a_heart_rate(scan):
     prescribed(real_time(scan, 1.25, restarts=False), 1)
+
+
+@form("one_of_several", "mixed_sequences")
+def basal_slices_in_real_time_with_only_a_heart_rate(scan):
+    base = real_time(Scan(scan.slices[:3]), 1.5, restarts=False)
+    prescribed(base, 1).as_series(2, SequenceName="real time")
+    scan.slices = base.slices + Scan(scan.slices[3:]).as_series(1).slices
 
 
 @form("one_of_several")
@@ -140,6 +152,11 @@ def real_time_with_whole_beats_in_its_middle(scan):
 @form("heart_rate_disagrees")
 def prescribed_rate_too_slow(scan):
     prescribed(scan, 1.3, CardiacSynchronizationTechnique="RETROSPECTIVE")
+
+
+@form("heart_rate_disagrees")
+def prescribed_rate_too_slow_with_no_word_on_the_gating(scan):
+    prescribed(scan, 1.2)
 
 
 @form("heart_rate_disagrees")

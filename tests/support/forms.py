@@ -303,6 +303,20 @@ def after_a_shorter_stack_of_another_protocol(scan):
 
 
 @identical
+def a_slice_acquired_again_after_a_shorter_stack_of_another_protocol(scan):
+    scan.extra += duplicate(scan, slice(4, 5)).as_series(3).images
+    after_a_shorter_stack_of_another_protocol(scan)
+    inverted(Scan(scan.slices[4:5]))
+
+
+@identical
+def beside_a_parallel_cine_between_two_slices(scan):
+    between = moved_along_the_stack(inverted(duplicate(scan)), 0.5).slices[4:5]
+    scan.extra += Scan(between).as_series(1, ProtocolName="plan", SliceThickness=5).images
+    scan.as_series(2)
+
+
+@identical
 def finished_after_contrast_with_thinner_slices(scan):
     Scan(scan.slices[:3]).as_series(2, ContrastBolusAgent="Gadovist", SliceThickness=6)
     Scan(scan.slices[3:]).as_series(1)

@@ -15,6 +15,7 @@ from tests.support import acquisitions, forms
 from tests.support.pacs import through_listener
 from tests.support.studies import SUBJECT, Scan, assemble, set_pixels
 from worker import steps
+from worker.ingest.folders import files_under
 from worker.settings.report import Report
 
 PHANTOM = Phantom(phases=15, size=96, pixel_mm=2.2)
@@ -75,7 +76,8 @@ def test_the_listener_and_the_files_kept_for_replay_give_the_same_exam(form, sca
     form(scan)
     direct = steps.read(scan.write(tmp_path / "study"))
     received = through_listener(bench, tmp_path / "study")
-    for exam in (assemble(received), assemble(list(direct.used_paths))):
+    is_all = len(direct.used_paths) == len(files_under(tmp_path / "study"))
+    for exam in map(assemble, [received] if is_all else [received, list(direct.used_paths)]):
         assert (of_exam(exam), exam.flags) == (of_exam(direct.exam), direct.exam.flags)
 
 
@@ -121,19 +123,30 @@ def test_slices_next_to_the_stack_are_never_left_out_in_silence(spoil, scan, tmp
         assert (exam.short_axis.pixels.shape[1], codes(exam)) == (8, {"slices_left_out"})
 
 
-def test_a_cine_that_stops_short_is_refused_though_it_claims_to_be_retrospective(clean, tmp_path):
+@pytest.mark.parametrize("gating", ["RETROSPECTIVE", None])
+def test_a_cine_that_stops_short_of_its_prescribed_beat_is_refused(gating, clean, tmp_path):
     scan = clean[0].copy()
     scan.slices = [loop[: round(0.7 * len(loop))] for loop in scan.slices]
-    acquisitions.prescribed(scan, 1, CardiacSynchronizationTechnique="RETROSPECTIVE")
+    acquisitions.prescribed(scan, 1, CardiacSynchronizationTechnique=gating)
     assert steps.read(scan.write(tmp_path)).exam.code == "partial_cycle"
 
 
-def test_a_prospective_cine_states_the_beat_that_it_falls_short_of(phantom, tmp_path):
+@pytest.mark.parametrize("measured", [True, False])
+def test_a_prospective_cine_states_the_beat_that_it_falls_short_of(measured, phantom, tmp_path):
     scan = phantom[0].copy().update(CardiacNumberOfImages=13)
+    if not measured:
+        acquisitions.prescribed(scan, 1, CardiacSynchronizationTechnique="PROSPECTIVE")
     scan.slices = [loop[:13] for loop in scan.slices]
     cine = assemble(scan.write(tmp_path)).short_axis
     assert cine.cycle_ms == pytest.approx(60_000 / PHANTOM.heart_rate_bpm, abs=1)
     assert cine.phase_times_ms[-1] == pytest.approx(12 / 15 * cine.cycle_ms, abs=1)
+
+
+def test_a_prescribed_rate_stands_if_the_images_stop_a_little_short_of_the_beat(data, tmp_path):
+    scan = Scan.of_folder(data / "dicom" / "ge-SCD0000301")
+    scan.slices = [loop[:17] for loop in scan.slices]
+    exam = assemble(acquisitions.prescribed(scan, 1).write(tmp_path))
+    assert (exam.short_axis.cycle_ms, exam.flags) == (pytest.approx(923, rel=0.01), ())
 
 
 def test_a_blank_image_at_end_systole_is_refused(phantom, run, tmp_path):
@@ -146,6 +159,14 @@ def test_a_stress_cine_does_not_stand_in_for_a_spoilt_rest_cine(scan, run, tmp_p
     scan.extra += forms.faster(forms.duplicate(scan)).as_series(2).images
     acquisitions.spoilt(scan.as_series(1))
     assert run(scan.write(tmp_path))[0].status == "refused"
+
+
+def test_a_stress_cine_is_told_by_its_trigger_times_under_a_stale_rate(scan, cine, tmp_path):
+    stress = forms.faster(forms.inverted(forms.duplicate(scan))).as_series(2)
+    stale = {"NominalInterval": None, "HeartRate": 66}
+    scan.extra += stress.update(**stale).images
+    exam = assemble(scan.as_series(1, **stale).write(tmp_path))
+    assert np.array_equal(exam.short_axis.pixels, cine.pixels)
 
 
 def test_a_refusal_names_every_stack_that_was_tried(scan, run, tmp_path):

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from pydicom import uid
 
+from dicom_io.exam import read_exam
 from pipeline.types import Refusal, check_size
 from tests.support import forms
 from tests.support.acquisitions import another
 from tests.support.studies import Scan, assemble, encoded
+from worker.ingest.folders import files_under
 
 
 def keep_phases(scan, phases, **values):
@@ -74,6 +76,11 @@ def hole_with_a_stress_cine_to_hand(scan):
     del scan.slices[4]
 
 
+def end_slice_incomplete_and_another_repeated(scan):
+    forms.a_slice_acquired_again(scan)
+    scan.slices[0].pop()
+
+
 def middle_of_a_beat_of_unknown_length(scan):
     unknown = dict.fromkeys(["NominalInterval", "HeartRate", "CardiacNumberOfImages"])
     for image in scan.update(**unknown).images:
@@ -116,6 +123,7 @@ CASES = {
     "one image lost": (lambda s: s.slices[6].pop(2), "missing_phases"),
     "last phases still to come": (lambda s: keep_phases(s, range(7)), "missing_phases"),
     "a phase lost everywhere": (a_phase_lost_everywhere, "missing_phases"),
+    "one lost, and a repeat": (end_slice_incomplete_and_another_repeated, "missing_phases"),
     "a hole": (lambda s: s.slices.pop(4), "missing_slice"),
     "a hole, and a stress cine": (hole_with_a_stress_cine_to_hand, "missing_slice"),
     "cut in the pixels": (lambda s: replace_file(s, lambda f: f[:-500]), "unreadable_image"),
@@ -157,6 +165,13 @@ def test_refusal_names_the_cause_and_the_remedy(case, source, tmp_path):
         assemble(scan.write(tmp_path))
     assert refusal.value.code == code
     assert "send" in refusal.value.message.lower()
+
+
+def test_a_mixed_study_is_refused_again_from_the_files_that_it_names(scan, tmp_path):
+    two_people_with_one_name(scan)
+    reading = read_exam(files_under(scan.write(tmp_path)))
+    assert (len(reading.used_paths), reading.cine_file) == (len(scan.files()), None)
+    assert read_exam(reading.used_paths).exam.code == reading.exam.code == "mixed_studies"
 
 
 def test_a_missing_phase_is_placed_exactly(scan, tmp_path):
