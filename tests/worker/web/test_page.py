@@ -125,7 +125,7 @@ def test_edits_by_mouse_give_at_once_what_the_worker_gives_afterwards(site, revi
     review.picture()
     row = long_axis.evaluate(PLANE_ROW)
     review.drag(long_axis, (0, row), (0, row + 14))
-    expect(review.edits).to_contain_text(["LV at ED starts at slice"])
+    expect(review.edits).to_contain_text(["LV at ED starts"])
     assert review.values()["lv_edv_ml"] < before["lv_edv_ml"] - 5
     expect(page.locator("[data-key=lv_edv_ml] .within")).to_be_hidden()
 
@@ -160,6 +160,7 @@ def test_edits_by_mouse_give_at_once_what_the_worker_gives_afterwards(site, revi
     assert stored_values(site, number, live) == live == review.values()
     expect(page.get_by_label("Weight")).to_have_value("80")
     assert "queued" in site[0].statuses()
+    assert page.request.get(f"/results/{number}/report.pdf").body().startswith(b"%PDF")
 
     review.button("Measure the ticked series").click()
     expect(page.locator("[name=discard]:invalid")).to_be_visible()
@@ -177,8 +178,8 @@ def test_edits_by_keys_give_at_once_what_the_worker_gives_afterwards(site, revie
     expect(review.edits).to_contain_text(
         [
             "LV ES is phase 5",
-            "LV at ES starts at slice",
-            "LV at ED starts at slice",
+            "LV at ES starts",
+            "LV at ED starts",
             "RV ED is phase 8",
             "RV at ES starts at slice 4",
             "Slice 9 is out of the LV, in every phase",

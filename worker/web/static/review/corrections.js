@@ -5,7 +5,6 @@ import { isUnderWay, Problem, post, request, tell, watch } from "./server.js";
 
 const POLL_MS = 150;
 const PATIENCE_MS = 8000;
-const KEPT = "Your edits are kept.";
 
 const sent = remembered(`correction of ${setup.id}`);
 
@@ -53,7 +52,7 @@ class Corrections extends EventTarget {
     try {
       await this.#open(part, await job());
     } catch (problem) {
-      tell(part, problem, `Nothing was changed. ${hasEdits() ? KEPT : ""}`);
+      tell(part, problem, hasEdits() ? "Your edits are kept." : "");
       this.#setBusy(false);
     }
   }

@@ -65,7 +65,7 @@ export function startDecision(form, motion) {
         seen_review: setup.review,
         ...(accepted && {
           label: elements.label.value,
-          impression: elements.impression.value,
+          impression: elements.impression.value === elements.impression.dataset.byRule ? "" : elements.impression.value,
           wall_motion: motion.scores,
           confirm_missing_values: elements.missing?.checked,
         }),

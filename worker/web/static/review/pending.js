@@ -5,9 +5,7 @@ import { element, one } from "./page.js";
 function planeText(place, number) {
   const slice = Math.floor(place);
   const counted = Math.round(100 * (slice + 1 - place));
-  return counted === 100
-    ? `starts at slice ${number(slice)}`
-    : `starts at slice ${number(slice)}, of which ${counted}% counts`;
+  return counted === 100 ? `starts at slice ${number(slice)}` : `starts with ${counted}% of slice ${number(slice)}`;
 }
 
 function describe(edit, { sources }) {
