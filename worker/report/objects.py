@@ -130,16 +130,19 @@ def write_reports(
     target: Target,
     watch: Stopwatch,
 ) -> list[Written]:
-    """The summary, the PDF, and the SR that refers to `images`."""
+    """The summary, the PDF, and the SR that refers to `images`. A draft has only the first."""
     edition, folder, result = target.edition, target.folder, analysis.result
     source = exam.typical.instance
+    if target.is_draft:
+        with watch.stage("summary"):
+            picture = np.asarray(summary(slices, result, edition))
+            return [write_summary(source, picture, edition, folder)]
     about = particulars_of(source.header, exam.subject, scanner_of(exam.typical.header))
     with ThreadPoolExecutor(2) as spare_cores:
         with watch.stage("summary"):
             figure = summary(slices, result, edition)
-            if not target.is_draft:
-                context = _context(about, report, target)
-                pdf = spare_cores.submit(document.report, result, slices, context)
+            context = _context(about, report, target)
+            pdf = spare_cores.submit(document.report, result, slices, context)
             picture = np.asarray(figure)
             png = spare_cores.submit(_save_summary, figure, folder)
             written = [write_summary(source, picture, edition, folder)]
@@ -155,10 +158,9 @@ def write_reports(
                 changes=change.sentences(result, target.previous),
             )
         with watch.stage("pdf"):
-            if not target.is_draft:
-                written.append(write_document(source, pdf.result(), edition, folder))
-                if target.pdf:
-                    (folder / PDF).write_bytes(pdf.result())
+            written.append(write_document(source, pdf.result(), edition, folder))
+            if target.pdf:
+                (folder / PDF).write_bytes(pdf.result())
             png.result()
     return [*written, sr]
 

@@ -40,9 +40,10 @@ def _drawn(
 ) -> bytes:
     """From what a result keeps for good, so it needs none of the study's own files."""
     kept = overlays.Overlays(opened(site, actor, "exported", prediction.id, overlays.NAME))
-    if (sr := stored_file(site, prediction.id, "report.dcm")) is None:
+    own = (stored_file(site, prediction.id, name) for name in ("report.dcm", "summary.dcm"))
+    if (named := next(filter(None, own), None)) is None:
         raise HTTPException(404, "This result has no report, or it has been erased.")
-    about = particulars_of(Header(open_dataset(sr[0])), kept.subject, prediction.scanner)
+    about = particulars_of(Header(open_dataset(named[0])), kept.subject, prediction.scanner)
     with site.database.read() as session:
         analysis = kept.analysis(from_json(session.get_one(Document, prediction.id).result))
         previous = previous_of(session, prediction.study_id, storable(vars(about.identity)))

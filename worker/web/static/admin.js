@@ -26,7 +26,11 @@ async function refresh() {
 }
 
 async function keepFresh() {
-  if (!document.hidden) stale.hidden = await refresh().then(() => true, () => false);
+  if (!document.hidden)
+    stale.hidden = await refresh().then(
+      () => true,
+      () => false,
+    );
   setTimeout(keepFresh, EVERY_MS);
 }
 
