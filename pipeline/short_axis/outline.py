@@ -24,8 +24,7 @@ from pipeline.types import LV, Cine, Refusal
 def upload(cine: Cine, device: torch.device) -> Tensor:
     """The pixels on the device, with air at zero whatever offset they were stored with."""
     air = float(np.percentile(cine.pixels[:, :, ::7, ::7], 0.5))
-    pixels = torch.from_numpy(np.ascontiguousarray(cine.pixels)).to(device)
-    return (pixels - air).clamp_(0, 1e12)
+    return torch.from_numpy(np.array(cine.pixels, order="C")).to(device).sub_(air).clamp_(0, 1e12)
 
 
 def _badly_framed(used: View, better: View) -> bool:

@@ -16,7 +16,8 @@ from pipeline.networks.models import Network
 from pipeline.networks.outputs import SegmenterOutput, chamber_weights
 from pipeline.types import MYOCARDIUM, Cine
 
-CHUNK_PIXELS = 1_000_000
+CHUNK_PIXELS = 330_000
+"""Of all passes together. The output maps take about 150 bytes for each."""
 MIN_READABLE_PIXELS = 20
 
 
@@ -75,7 +76,8 @@ def segment(
     phases, slices = images.shape[:2]
     _, pixels = source_box(view, cine.spacing_mm, cine.pixels.shape[2:])
     step = context_step(cine.slice_spacing_mm)
-    chunk = max(1, max(CHUNK_PIXELS, passes[0].network.batch_pixels) // images[0].numel())
+    at_once = max(CHUNK_PIXELS // len(passes), passes[0].network.batch_pixels)
+    chunk = max(1, at_once // images[0].numel())
     labels = np.zeros((phases * slices, *pixels.shape[:2]), np.uint8)
     parts, done = [], 0
     for stacks in images.split(chunk):
