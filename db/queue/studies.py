@@ -41,11 +41,9 @@ def search_form(name: str) -> str:
 
 def of_patient(typed: str) -> ColumnElement[bool]:
     """Studies with this id, or with each of these words somewhere in the name."""
-    named = aliased(Study)
-    parts = [named.search_name.contains(w, autoescape=True) for w in _search_words(typed) if w]
-    # Apart, each half reads only an index.
-    by_id = select(named.id).where(named.patient_id == typed)
-    return Study.id.in_(by_id.union_all(select(named.id).where(*parts)) if parts else by_id)
+    parts = [Study.search_name.contains(w, autoescape=True) for w in _search_words(typed) if w]
+    by_id = Study.patient_id == typed
+    return or_(by_id, and_(*parts)) if parts else by_id
 
 
 def storable(identity: Mapping[str, str]) -> dict[str, str]:
