@@ -87,8 +87,8 @@ def predict(
 def _inputs(reading: Reading, recipe: Recipe) -> list[str]:
     """The cines, from which it can be replayed.
 
-    A file that cannot be parsed may be any file, and a study that is refused as a whole, such as
-    a mixed one, names no cines. Such refusals rest on every file.
+    A file that cannot be parsed may be any file, and a study with too many frames to read names
+    no cines. Such refusals rest on every file.
     """
     used = {path.name for path in reading.used_paths}
     code = reading.exam.code if isinstance(reading.exam, Refusal) else None
