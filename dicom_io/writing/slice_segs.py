@@ -50,13 +50,13 @@ def _masks(seg: Dataset, phase_name: str, frames: Sequence[Frame]) -> list[_Mask
     pictures = seg.pixel_array.reshape(-1, seg.Rows, seg.Columns)
     masks = []
     for groups, pixels in zip(seg.PerFrameFunctionalGroupsSequence, pictures, strict=True):
-        whole = _changed(groups)
+        untouched = _changed(groups)
         source = groups.DerivationImageSequence[0].SourceImageSequence[0]
         index = places[source.ReferencedSOPInstanceUID, source.get("ReferencedFrameNumber")]
         number = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
         segment = seg.SegmentSequence[number - 1]
         label = f"{segment.SegmentLabel} at {phase_name}"
-        masks.append(_Mask(index, frames[index], label, segment, whole, pixels))
+        masks.append(_Mask(index, frames[index], label, segment, untouched, pixels))
     return masks
 
 
@@ -114,9 +114,9 @@ def write_slice_segs(
     whole.ImageComments, written = edition.notice, []
     for index, members in enumerate(sorted(parts, key=lambda members: members[0].slice), 1):
         part = _part(whole, members)
-        named = edition.new_object(
-            f"SEG of {members[0].source.instance.series.name}", FIRST_SERIES + index
-        )
+        first, last = (end(mask.slice for mask in members) + 1 for end in (min, max))
+        title = f"SEG slice {first}" if first == last else f"SEG slices {first} to {last}"
+        named = edition.new_object(title, FIRST_SERIES + index)
         part.SeriesNumber = named["series_number"]
         rename(part, named["series_description"])
         written.append(save(part, folder, "slice_seg", f"seg_part_{index:02}.dcm"))

@@ -17,7 +17,7 @@ from worker.report.overlays import Overlays, as_bytes, heart_box
 
 TILE, MOST_WIDTH, FOOTER = 232, 960, 32
 """In pixels: a slice's longer side, a row of slices, and the line of text under them."""
-WHITE_PERCENTILE = 99.3
+WHITE_PERCENTILE = 99.8
 _HEAT = heat(np.linspace(0, 1, 256))
 
 Box = tuple[slice, slice]

@@ -28,6 +28,12 @@ def headline(diagnosis: Diagnosis, chosen: str | None = None) -> str:
     return f"Suggested: {diagnosis.wording}" if diagnosis.label else diagnosis.wording.capitalize()
 
 
+def limit_sources(result: Result) -> list[str]:
+    """Of the findings, each once."""
+    each = (source for finding in result.findings for source in finding.source.split("; "))
+    return list(dict.fromkeys(each))
+
+
 def signed(score: float) -> str:
     return f"{score:+.2f}".replace("-", "\N{MINUS SIGN}") if score else "0.00"
 

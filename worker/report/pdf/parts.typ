@@ -40,7 +40,7 @@
   )
   line(length: 100%, stroke: 1pt)
   grid(
-    columns: (1fr, 1fr),
+    columns: (1fr, 1.25fr),
     column-gutter: 12pt,
     ..frame.particulars.map(rows => grid(
       columns: (19mm, 1fr),

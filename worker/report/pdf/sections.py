@@ -129,8 +129,7 @@ def method(result: Analysed, subject: Subject, *, corrected: bool) -> list[str]:
         known = subject.sex and subject.age_years is not None
         whose = "for this sex and age" if known else "for any adult that this patient could be"
         paragraphs.append(f"Ranges are those {whose}, from: {'; '.join(sources)}.")
-    limits = (source for finding in result.findings for source in finding.source.split("; "))
-    if others := [limit for limit in dict.fromkeys(limits) if limit not in "; ".join(sources)]:
+    if others := [each for each in wording.limit_sources(result) if each not in "; ".join(sources)]:
         paragraphs.append(f"Other limits: {'; '.join(others)}.")
     return paragraphs
 

@@ -13,13 +13,13 @@ from pipeline.measurements import (
 from pipeline.types import Analysed
 from worker.report import table
 from worker.report.canvas import Box, Canvas, can_draw, wrapped
-from worker.report.charts.bullseyes import bullseyes
+from worker.report.charts.bullseyes import bullseye
 from worker.report.charts.cascade import waterfall
 from worker.report.charts.curves import curve_charts
 from worker.report.colours import AMBER, MUTED, RED, RULE, TEXT, Colour
 from worker.report.slices import Slices
 from worker.report.summary.tiles import tiles
-from worker.report.wording import headline, impression
+from worker.report.wording import headline, impression, limit_sources
 
 WIDTH, MARGIN, LINE = 1700, 24, 27
 RIGHT_LEFT, RIGHT_WIDTH = 1000, 676
@@ -27,6 +27,7 @@ RIGHT_LEFT, RIGHT_WIDTH = 1000, 676
 MOST_LINES = 5
 """Of an impression."""
 CURVES = ("volume", "radius", "thickness")
+BULLSEYES = ("thickness_mm", "thickening_percent", "saliency_ed")
 
 Note = tuple[str, Colour]
 
@@ -121,7 +122,7 @@ def _cascade(canvas: Canvas, top: int, result: Analysed) -> None:
 
 
 def _bullseyes(canvas: Canvas, top: int, result: Analysed) -> None:
-    charts = bullseyes(result)
+    charts = [bullseye(result, key) for key in BULLSEYES]
     width = (RIGHT_LEFT - MARGIN) // len(charts)
     for column, chart in enumerate(charts):
         middle = MARGIN + column * width + width // 2
@@ -138,8 +139,8 @@ def summary(slices: Slices, result: Analysed, edition: Edition) -> Image.Image:
             notes.append((". ".join(messages) + ".", colour))
     notes += [(flag.message, AMBER) for flag in result.flags]
     lines = _lines([*notes, (" ".join(basis_notes(result)), MUTED)])
-    sources = ", ".join(dict.fromkeys(finding.source for finding in result.findings))
-    scope = SCOPE + (f" Thresholds: {sources}." if sources else "")
+    sources = "; ".join(limit_sources(result))
+    scope = SCOPE + (f" Limits: {sources}." if sources else "")
     footer = _lines([(" ".join(segment_notes(result)), MUTED), (scope, MUTED)])
     below = 104 + 30 * len(leading)
     top = below + LINE * len(lines)
