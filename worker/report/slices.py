@@ -19,12 +19,14 @@ TILE, MOST_WIDTH, FOOTER = 232, 960, 32
 """In pixels: a slice's longer side, a row of slices, and the line of text under them."""
 WHITE_PERCENTILE = 99.8
 _HEAT = heat(np.linspace(0, 1, 256))
+_HEIGHTS, _LEVELS = np.array([0.0, -1, 1, 2]), {RV: -0.5, MYOCARDIUM: 0.5, LV: 1.5}
+"""By label: one landscape holds all three contours, and keeps them apart along the septum."""
 
 Box = tuple[slice, slice]
 
 
 def _smoothed(loop: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Takes out the pixels' steps, and moves no point by as much as half a pixel."""
+    """Takes out the pixels' steps."""
     ring = np.concatenate([loop[-2:-1], loop, loop[1:2]])
     return np.asarray(ring[:-2] + 2 * ring[1:-1] + ring[2:]) / 4
 
@@ -83,11 +85,11 @@ class Slices:
         canvas.image.paste(self._grey(phase))
         labels = self._mosaic(self._analysis.labels[phase, :, *self._box])
         zoom = np.divide(self.size, labels.shape[::-1])
-        insides = {RV: labels == RV, MYOCARDIUM: labels >= MYOCARDIUM, LV: labels == LV}
+        contours = contour_generator(z=_HEIGHTS[labels], line_type="Separate")
         for label in self._analysis.trusted_labels:
-            for loop in contour_generator(z=insides[label], line_type="Separate").lines(0.5):
+            for loop in contours.lines(_LEVELS[label]):
                 points = (_smoothed(np.asarray(loop)) + 0.5) * zoom
-                canvas.draw.line(points.ravel().tolist(), STRUCTURE_COLOURS[label], 2)
+                canvas.draw.line(points.tolist(), STRUCTURE_COLOURS[label], 2)
         for index in self._order:
             left, top, *_ = self._place(index)
             canvas.draw.rectangle((left, top, left + 70, top + 21), BACKGROUND)

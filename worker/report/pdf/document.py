@@ -96,7 +96,7 @@ def report(result: Analysed, slices: Slices, context: Context) -> bytes:
         "beside-impression": sections.wall_motion(scores)
         + sections.change_in_brief(result, previous),
         "pattern": f"{wording.headline(result.diagnosis, review.label if review else None)}.",
-        "scope": "" if review and review.label else SCOPE,
+        "scope": SCOPE if result.diagnosis.label and not (review and review.label) else "",
         "comment": edition.review.comment if edition.review else "",
         "signature": signature(edition),
         "cautions": [flag.message for flag in result.flags],

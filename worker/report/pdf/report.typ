@@ -26,7 +26,7 @@
 = Ventricular size and function
 #let side = ("Value", "90% interval", "Range", "")
 #table(
-  columns: (1fr, ..(auto, auto, auto, auto) * 2),
+  columns: (1fr, ..(12mm, auto, auto, 17.5mm) * 2),
   align: (left, ..(right, right, right, left) * 2),
   table.header(
     [], table.cell(colspan: 4, align: center)[*Left ventricle*], table.cell(colspan: 4, align: center)[*Right ventricle*],
@@ -44,7 +44,7 @@
 #if content.findings.len() > 0 { note(list(..content.findings)) }
 
 #if content.change != none {
-  block(breakable: false)[
+  block(breakable: false, above: 1.6em)[
     = Change since the last study
     #headed(
       (1fr, auto, auto, auto, auto),
@@ -56,7 +56,7 @@
   ]
 }
 
-#block(breakable: false)[
+#block(breakable: false, above: 1.6em)[
   = Wall motion
   #headed(
     (1fr, 1fr, auto, auto),
@@ -99,7 +99,7 @@
 }
 
 #if content.saliency != none {
-  block(breakable: false)[
+  block(breakable: false, above: 1.6em)[
     = Appendix: motion saliency
     #grid(
       columns: (40mm, 40mm, 1fr),
