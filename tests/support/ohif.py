@@ -15,7 +15,7 @@ from playwright.sync_api import sync_playwright
 from tests.support.servers import LOOPBACK, program, wait_until
 
 SOFTWARE_GL = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 90
 CONFIG = {
     "routerBasename": None,
     "extensions": [],
@@ -80,8 +80,11 @@ class Viewer:
         self.page, self._url = page, url
         page.set_default_timeout(1000 * PATIENCE_SECONDS)
 
-    def open(self, study_uid):
-        self.page.goto(f"{self._url}/viewer?StudyInstanceUIDs={study_uid}")
+    def open(self, study_uid, folder, series_uid=None):
+        """The pane as it was last seen is kept in `folder`, to explain a failure."""
+        self._seen = folder / "pane.png"
+        first = f"&initialSeriesInstanceUID={series_uid}" if series_uid else ""
+        self.page.goto(f"{self._url}/viewer?StudyInstanceUIDs={study_uid}{first}")
         self.page.locator(".cornerstone-canvas").first.wait_for()
 
     def show(self, description):
@@ -90,7 +93,9 @@ class Viewer:
 
     def pixels(self):
         pane = self.page.locator('[data-cy="viewport-pane"]').first
-        return np.asarray(Image.open(io.BytesIO(pane.screenshot())).convert("RGB"), int)
+        return np.asarray(
+            Image.open(io.BytesIO(pane.screenshot(path=self._seen))).convert("RGB"), int
+        )
 
     def wait_for_colour(self, colour, least):
         """Until that many pixels of the pane have it. Returns where they are."""

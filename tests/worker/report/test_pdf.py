@@ -1,20 +1,25 @@
 """The PDF, as poppler reads it."""
 
+import json
 import subprocess
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from dicom_io.reading.files import Identity
 from dicom_io.writing.edition import Edition, Signature
 from pipeline.interpret.impression import interpreted
-from pipeline.types import Subject
+from pipeline.measurements import tabled
+from pipeline.types import Analysed, Diagnosis, Subject
 from tests.support.readers import pdf_pages
 from tests.support.servers import program
 from worker.report.change import Previous, changes
 from worker.report.particulars import Particulars
 from worker.report.pdf.document import Context, report
+from worker.report.result import from_json
 from worker.report.slices import Slices
 
 MAN = Subject(height_cm=180, weight_kg=80, age_years=55, sex="M")
@@ -115,3 +120,22 @@ def test_the_change_since_the_last_study_is_told(drawn, analysis):
     pages = pdf_pages(drawn(with_ef(analysis.result, 40.0, (35.0, 45.0)), previous=previous))
     assert "Since 2026-03-01 (signed): LV EF -18.0 points (exceeds the intervals)" in pages[0]
     assert "LV EF 58.0% 40.0% -18.0 points exceeds the intervals" in " ".join(pages)
+
+
+def test_a_result_of_the_first_release_has_a_report(drawn, analysis):
+    stored = json.loads((Path(__file__).parent / "release" / "analysed.json").read_text())
+    first = pdf_pages(drawn(replace(from_json(stored), cine=analysis.result.cine)))[0]
+    assert f"EF (%) {stored['lv']['ef_percent']}" in first
+
+
+def test_contours_that_failed_their_checks_give_no_number_and_no_contour(cine, analysis):
+    layout = replace(analysis.result.cine, trusted_labels=())
+    empty = Analysed(**tabled({}, {}, {}, Diagnosis()), cine=layout, provenance={})
+    failed = replace(analysis, result=interpreted(empty, (), MAN), saliency=None)
+    slices = Slices.of_cine(cine, failed)
+    context = Context(about=Particulars(subject=MAN), edition=Edition(software="1", model="m"))
+    first = pdf_pages(report(failed.result, slices, context))[0]
+    assert "Neither ventricle could be measured." in first
+    assert "EF (%) – – EDV" in first
+    tile = np.asarray(slices.tile(analysis.ed_phase, 4), int)
+    assert np.ptp(tile, axis=2).max() < 20
