@@ -22,7 +22,7 @@ from worker.report.result import from_json
 
 
 def test_every_number_agrees_in_the_report_the_json_the_database_and_the_figure(
-    any_bench, pacs, scan, monkeypatch, recomputed
+    any_bench, pacs, scan, monkeypatch, request
 ):
     drawn, text = [], canvas.Canvas.text
     monkeypatch.setattr(
@@ -45,6 +45,7 @@ def test_every_number_agrees_in_the_report_the_json_the_database_and_the_figure(
     assert all(f"{value:.1f}" in drawn for value in result["segments"]["thickness_mm"])
     assert [dataset.SOPClassUID for dataset in pacs.received][-1] == uid.Comprehensive3DSRStorage
     assert any_bench.problems() == []
+    request.getfixturevalue("recomputed")
     assert replay(any_bench.site, row["id"], "auditor") == ([], [])
 
 
