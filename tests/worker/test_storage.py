@@ -40,7 +40,7 @@ def test_a_folder_that_had_a_database_url_gets_no_stray_database(tmp_path, postg
 
 
 def test_an_archive_is_delivered_only_when_an_import_asks(bench, scan, pacs):
-    for deliver, objects in ((False, 0), (False, 0), (True, 6), (True, 6)):
+    for deliver, objects in ((False, 0), (False, 0), (True, 8), (True, 8)):
         bench.receive(scan.files(), Batch(deliver=deliver))
         bench.process([])
         assert len(pacs.received) == objects
