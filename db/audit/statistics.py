@@ -9,8 +9,9 @@ from typing import Any, Literal
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from db.audit.months import COUNTED_EVENTS, Cell, month_of, tallies
+from db.audit.months import Cell, tallies
 from db.audit.queries import Row
+from db.audit.records import changed_since, month_of, records
 from db.audit.tally import COMPARED, Studies, Tally, Values
 from db.database import Database, now
 from db.tables import ChainHead, Event, Study
@@ -98,12 +99,13 @@ class Ledger:
         if session.scalar(select(Event.hash).where(Event.id == length)) != last_hash:
             newest = session.scalar(select(func.max(Study.id))) or 0
             return {*self._blocks, *range(newest // BLOCK + 1)}
-        named = select(Event.study_id // BLOCK).distinct()
-        return set(session.scalars(named.where(Event.id > length, Event.kind.in_(COUNTED_EVENTS))))
+        return {study_id // BLOCK for study_id in changed_since(session, length)}
 
     def _recount(self, session: Session, stale: set[int]) -> None:
         """Nothing is changed in place, since pages may be reading the earlier cells."""
-        fresh = {n: tallies(session, range(n * BLOCK, (n + 1) * BLOCK)) for n in sorted(stale)}
+        fresh = {
+            n: tallies(records(session, range(n * BLOCK, (n + 1) * BLOCK))) for n in sorted(stale)
+        }
         touched = {cell for n in stale for cell in (*fresh[n], *self._blocks.get(n, ()))}
         self._blocks |= fresh
         cells = {cell: tally for cell, tally in self._cells.items() if cell not in touched}

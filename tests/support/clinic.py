@@ -7,7 +7,7 @@ from sqlalchemy import DateTime, bindparam, select
 from db import database
 from db.queue import jobs
 from db.queue.requests import Batch
-from db.results import predictions
+from db.results import moves, predictions
 from db.results.history import Input
 from db.results.standing import Method
 from db.tables import Prediction
@@ -25,7 +25,7 @@ class Clinic:
 
     def __init__(self, bench, scan, monkeypatch):
         self.bench, self._scan, self._patch = bench, scan, monkeypatch
-        self._scanners, self._patients = {}, 0
+        self._scanners, self._images, self._patients = {}, {}, 0
 
     def today(self, day):
         """The database's clock starts at noon, and moves a millisecond at each reading."""
@@ -40,14 +40,30 @@ class Clinic:
     def study(self, ef=55, *, scanner="Alpha", name="Doe^Jo", **outcome):
         self._patients += 1
         image = self._scan.copy(slice(1)).as_study(PatientID=f"P{self._patients}", PatientName=name)
+        return self._measure(image, ef, scanner, **outcome)
+
+    def _measure(self, image, ef, scanner, **outcome):
         self.bench.receive(image.files()[:1])
-        return self._commit(self.bench.enqueue()[-1], ef, scanner, **outcome)
+        self.bench.wait(minutes=0)  # later images are stamped by SQL, past the day that is set
+        job = self.bench.enqueue()[-1]
+        self._images[job] = image
+        return self._commit(job, ef, scanner, **outcome)
 
     def reanalyse(self, number, ef, model=NEW, **outcome):
         with self.bench.write() as session:
             study_id = session.get_one(Prediction, number).study_id
             job = jobs.reanalyse(session, study_id, Batch(), "administrator")
         return self._commit(job, ef, self._scanners[number], model=model, **outcome)
+
+    def more_images(self, number, ef, **outcome):
+        """Other images arrive under the same study."""
+        image = self._images[number].copy().as_series(len(self._images) + 1)
+        return self._measure(image, ef, self._scanners[number], **outcome)
+
+    def move(self, number, to):
+        with self.bench.write() as session:
+            claim = moves.Claim(database.now(session), session.get_one(Prediction, to).study_id)
+            moves.move(session, session.get_one(Prediction, number), claim)
 
     def correct(self, number, ef, changes=None, **outcome):
         job = self.bench.correct(number, **changes or {"es_phase": 4})
@@ -71,8 +87,9 @@ class Clinic:
                 provenance=provenance,
             )
         lease = self.bench.claim(job)
+        ((arrived,),) = self.bench.sql(f"SELECT generation FROM jobs WHERE id = {job}")
         evidence = predictions.Evidence(
-            read=Input(fingerprint=str(lease.study_id)),
+            read=Input(fingerprint=f"{lease.study_id}, {arrived}"),
             inputs=[],
             method=Method(model=model, software="0", settings={}),
             refusal_code=refusal,

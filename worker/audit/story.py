@@ -9,6 +9,7 @@ from db.audit.queries import Row
 from pipeline.measurements import MEASUREMENTS, PATTERNS, SEGMENT_NAMES
 from pipeline.types import Result
 from worker.audit import changes
+from worker.audit.views import ONE_VISIT
 from worker.audit.wording import sentence
 from worker.report.result import from_json
 
@@ -55,6 +56,17 @@ def _signed(review: Row, prediction: Row) -> Iterator[str]:
         yield f"Comment: {review['comment']}"
 
 
+def decision(review: Row, prediction: Row) -> list[str]:
+    """Who made it and when, and what they wrote."""
+    verb = "Accepted" if review["accepted"] else "Dismissed" if review["dismissal"] else "Rejected"
+    who = f"{verb} by {review['reviewer']}, {review['created_at']:%Y-%m-%d %H:%M} UTC."
+    return [who, *_signed(review, prediction)]
+
+
+def last_decision(prediction: Row) -> list[str]:
+    return decision(prediction["reviews"][-1], prediction) if prediction["reviews"] else []
+
+
 def _outcome(result: Result) -> str:
     if result.refusal:
         return result.refusal.message
@@ -93,9 +105,18 @@ class _Teller:
         return Entry(event=event, text=text, notes=notes)
 
 
+def _visits(events: list[Row]) -> Iterator[Row]:
+    """The first release also logged each file that a page fetched."""
+    latest: dict[str, datetime] = {}
+    for view in (event for event in events if event["kind"] == "viewed"):
+        earlier, latest[view["actor"]] = latest.get(view["actor"], datetime.min), view["at"]
+        if "file" not in view["details"] or view["at"] - earlier >= ONE_VISIT:
+            yield view
+
+
 def _visitors(history: Row) -> Iterator[Visitor]:
     listings = {each["actor"]: each for each in history["listings"]}
-    views = [event for event in history["events"] if event["kind"] == "viewed"]
+    views = list(_visits(history["events"]))
     for name in sorted({*listings, *(view["actor"] for view in views)}):
         own, listed = [view["at"] for view in views if view["actor"] == name], listings.get(name)
         times = [*own, *((listed["first"], listed["last"]) if listed else ())]

@@ -96,13 +96,33 @@ def test_agreement_counts_only_values_that_were_changed(any_clinic):
     ]
 
 
-def test_signing_the_same_again_next_month_is_no_second_decision(clinic):
+def test_what_is_corrected_or_signed_again_in_a_later_month_counts_only_if_it_is_new(clinic):
     clinic.today("2026-01-31")
     number = clinic.sign(clinic.correct(clinic.study(50), 52))
     clinic.today("2026-02-01")
     clinic.sign(number, comment="An addendum.")
-    assert figures(counted(clinic).rows("month"), "month", "reviewed") == [("2026-01", 1)]
-    assert counted(clinic).agreement()[0]["edited"] == 1
+    number = clinic.sign(clinic.correct(number, 52, {"height_cm": 170}))
+    clinic.today("2026-03-01")
+    clinic.sign(number, label="DCM")
+    clinic.today("2026-04-01")
+    number = clinic.sign(clinic.correct(number, 52, lv_edv_ml=140))
+    clinic.today("2026-05-01")
+    clinic.sign(number, accepted=False)
+    clinic.today("2026-06-01")
+    clinic.sign(number)
+    found = counted(clinic)
+    keys = "month", "corrected", "ef_corrected", "accepted_edited", "rejected", "agreed"
+    assert figures(found.rows("month"), *keys) == [
+        ("2026-01", 1, 1, 1, 0, 1),
+        ("2026-03", 0, 0, 1, 0, 0),
+        ("2026-04", 1, 0, 1, 0, 0),
+        ("2026-05", 0, 0, 0, 1, 0),
+        ("2026-06", 0, 0, 1, 0, 1),
+    ]
+    assert figures(found.agreement()[:2], "unchanged", "edited", "bias", "limit_low") == [
+        (0, 1, -2, None),
+        (1, 1, 10, None),
+    ]
 
 
 def test_drift_by_month_and_scanner(clinic, cli):
@@ -131,6 +151,44 @@ def test_images_that_move_to_another_patient_count_once(bench, tiny):
     bench.process(tiny.copy().update(PatientID="OTHER").files())
     assert [bool(row["moved_to"]) for row in bench.rows()] == [False, True]
     assert ledger.read().rows("month")[0]["studies"] == 1
+
+
+def test_a_move_after_the_month_has_closed_adds_no_study(any_clinic, monkeypatch):
+    monkeypatch.setattr(statistics, "BLOCK", 2)
+    clinic, ledger = any_clinic, Ledger(any_clinic.bench.site.database)
+    clinic.today("2026-01-31")
+    misfiled = clinic.study(30)
+    (january,) = ledger.read().rows("month")
+    clinic.today("2026-02-01")
+    right = clinic.study(30)
+    assert figures(ledger.read().rows("month"), "studies") == [(1,), (1,)]
+    clinic.move(misfiled, to=right)
+    assert ledger.read().rows("month") == [january]
+    clinic.sign(misfiled, accepted=False)
+    clinic.sign(right)
+    assert figures(ledger.read().rows("month"), "studies", "reviewed", "rejected") == [
+        (1, 0, 0),
+        (0, 1, 0),
+    ]
+
+
+@pytest.mark.parametrize("day", ["2026-01-31", "2026-02-01"])
+def test_the_patients_own_images_count_after_misfiled_ones_have_left(day, clinic):
+    clinic.today("2026-01-30")
+    misfiled = clinic.more_images(clinic.study(refusal="missing_phases"), 30)
+    clinic.today(day)
+    clinic.move(misfiled, to=clinic.study(30))
+    clinic.sign(clinic.more_images(misfiled, 60))
+    found = counted(clinic)
+    assert figures(found.rows("scanner"), "studies", "refused", "reviewed") == [(2, 0, 1)]
+    assert found.agreement()[0]["mean"] == (30 + 60) / 2
+
+
+def test_a_signed_result_still_counts_when_a_strangers_images_leave_its_study(clinic):
+    own = clinic.sign(clinic.study(60))
+    clinic.move(clinic.more_images(own, 30), to=clinic.study(30))
+    assert figures(counted(clinic).rows("month"), "studies", "reviewed") == [(2, 1)]
+    assert counted(clinic).agreement()[0]["mean"] == (30 + 60) / 2
 
 
 @pytest.mark.parametrize("seed", range(2))
