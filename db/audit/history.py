@@ -21,6 +21,8 @@ from db.tables import (
     Study,
 )
 
+_BODY_SIZE = ("height_cm", "weight_kg")
+
 
 def as_row(record: Base, *leave_out: str) -> Row:
     names = (column.key for column in record.__table__.columns if column.key not in leave_out)
@@ -48,6 +50,15 @@ def prediction_row(session: Session, prediction: Prediction) -> Row:
     }
 
 
+def _without_leads(prediction: Row) -> Row:
+    """Of an erased study. The chain's digests keep these in SQL, but they lead to the patient."""
+    changes = prediction["changes"]
+    return prediction | {
+        "changes": changes and {k: v for k, v in changes.items() if k not in _BODY_SIZE},
+        "outputs": [each | {"sop_uid": None, "series_uid": None} for each in prediction["outputs"]],
+    }
+
+
 def study_history(session: Session, job_id: int) -> Row | None:
     """Everything about the study that this job or prediction belongs to."""
     job = session.get(Job, job_id)
@@ -60,6 +71,7 @@ def study_history(session: Session, job_id: int) -> Row | None:
             session.scalars(select(table).where(table.study_id == study.id).order_by(table.id))
         )
 
+    predictions = [prediction_row(session, prediction) for prediction in rows(Prediction)]
     return {
         "id": job_id,
         "status": job.status,
@@ -70,7 +82,7 @@ def study_history(session: Session, job_id: int) -> Row | None:
             as_row(job, "study_id", "attention", "severity", "request", "files")
             for job in rows(Job)
         ],
-        "predictions": [prediction_row(session, prediction) for prediction in rows(Prediction)],
+        "predictions": list(map(_without_leads, predictions)) if study.erased else predictions,
         "deliveries": [as_row(delivery, "study_id") for delivery in rows(Delivery)],
         "events": log.study_events(session, study.id),
         "listings": log.listings(session, study.id),

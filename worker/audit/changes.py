@@ -1,7 +1,8 @@
 """A reviewer's correction in words, and what it did to the numbers. People count from 1."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 from db.audit.queries import Row
@@ -21,14 +22,26 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,g} {noun}{'' if count == 1 else 's'}"
 
 
+def _numbered(noun: str, indices: Collection[int]) -> str:
+    """Such as `phases 1, 2, 5 to 20`."""
+    parts: list[str] = []
+    for _, run in groupby(enumerate(sorted(indices)), lambda pair: pair[1] - pair[0]):
+        numbers = [str(index + 1) for _, index in run]
+        parts += [f"{numbers[0]} to {numbers[-1]}"] if len(numbers) > 2 else numbers
+    return f"{noun}{'s' * (len(indices) > 1)} {', '.join(parts)}"
+
+
 def _redrawn(images: list[Row]) -> str:
-    by_phase = defaultdict(set)
+    """Slices that were redrawn in the same phases are named together."""
+    phases_of, slices_of = defaultdict(set), defaultdict(set)
     for image in images:
-        by_phase[image["phase"] + 1].add(image["slice"] + 1)
-    places = [
-        f"slice{'s' * (len(slices) > 1)} {', '.join(map(str, sorted(slices)))} at phase {phase}"
-        for phase, slices in sorted(by_phase.items())
-    ]
+        phases_of[image["slice"]].add(image["phase"])
+    for index, phases in sorted(phases_of.items()):
+        slices_of[frozenset(phases)].add(index)
+    places = (
+        f"{_numbered('slice', slices)} at {_numbered('phase', phases)}"
+        for phases, slices in slices_of.items()
+    )
     return f"Redrew the contours in {'; '.join(places)}."
 
 
@@ -62,7 +75,7 @@ def what_changed(changes: Row, base: Result) -> Iterator[str]:
 
 
 def effect(before: Result, after: Result) -> Iterator[str]:
-    """On the main numbers and the suggested pattern."""
+    """On the main numbers, the suggested pattern and the flags, which say why a value went."""
     if after.refusal:
         yield f"It could not be measured: {after.refusal.message}"
         return
@@ -76,3 +89,6 @@ def effect(before: Result, after: Result) -> Iterator[str]:
             yield f"{m.name}: {' → '.join(ends)}{change}"
     if (labels := [each.diagnosis.label or "none" for each in (before, after)])[0] != labels[1]:
         yield f"Suggested pattern: {' → '.join(labels)}"
+    for name, result, other in (("New flag", after, before), ("Flag gone", before, after)):
+        codes = {flag.code for flag in other.flags}
+        yield from (f"{name}: {flag.message}" for flag in result.flags if flag.code not in codes)

@@ -19,21 +19,52 @@ NOT_COMPARED = ("timings_s", "series", "provenance")
 TOLERANCE = 1e-4
 """For unrounded numbers, whose last bits depend on the processor and the thread count."""
 
+Place = tuple[str | int, ...]
 
-def differences(stored: Any, replayed: Any, place: str = "") -> Iterator[str]:
-    if isinstance(stored, dict) and isinstance(replayed, dict):
-        for key in dict.fromkeys([*stored, *replayed]):
+
+def _unequal(stored: Any, now: Any, place: Place = ()) -> Iterator[tuple[Place, Any, Any]]:
+    if isinstance(stored, dict) and isinstance(now, dict):
+        for key in dict.fromkeys([*stored, *now]):
             if place or key not in NOT_COMPARED:
-                yield from differences(stored.get(key), replayed.get(key), f"{place}.{key}")
-    elif isinstance(stored, list) and isinstance(replayed, list) and len(stored) == len(replayed):
-        for index, pair in enumerate(zip(stored, replayed, strict=True)):
-            yield from differences(*pair, place=f"{place}[{index}]")
-    elif stored != replayed and not (
+                yield from _unequal(stored.get(key), now.get(key), (*place, key))
+    elif isinstance(stored, list) and isinstance(now, list) and len(stored) == len(now):
+        for index, pair in enumerate(zip(stored, now, strict=True)):
+            yield from _unequal(*pair, place=(*place, index))
+    elif stored != now and not (
         isinstance(stored, float)
-        and isinstance(replayed, float)
-        and math.isclose(stored, replayed, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+        and isinstance(now, float)
+        and math.isclose(stored, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
     ):
-        yield f"{place.lstrip('.')}: stored {stored!r}, now {replayed!r}"
+        yield place, stored, now
+
+
+def _named(place: Place) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)[1:]
+
+
+def _line(place: Place, stored: Any, now: Any) -> str:
+    return f"{_named(place)}: stored {stored!r}, now {now!r}"
+
+
+def _absent_part(document: Any, place: Place) -> Place | None:
+    for depth, step in enumerate(place, 1):
+        if isinstance(document, dict) and step not in document:
+            return place[:depth]
+        document = document[step]
+    return None
+
+
+def differences(document: dict[str, Any], replayed: dict[str, Any]) -> list[str]:
+    """What an earlier release did not store at all shares a line, lest it bury the rest."""
+    lines, added = [], []
+    for place, stored, now in _unequal(to_json(from_json(document)), replayed):
+        if part := _absent_part(document, place):
+            added.append(_named(part))
+        else:
+            lines.append(_line(place, stored, now))
+    if added:
+        lines.append(f"Not stored, but given now: {', '.join(dict.fromkeys(added))}")
+    return lines
 
 
 def replay(site: Site, prediction_id: int, actor: str) -> tuple[list[str], list[str]]:
@@ -58,7 +89,7 @@ def replay(site: Site, prediction_id: int, actor: str) -> tuple[list[str], list[
     reading = recipe.read(site.store)
     analysis = steps.analyse(reading, models, report, recipe.correction(reading, site.store))
     result = to_json(steps.write(reading, analysis, models, report)[0])
-    found = list(differences(to_json(from_json(document.result)), result))
+    found = differences(document.result, result)
     with site.database.write() as session:
         chain.append(
             session,
@@ -68,6 +99,5 @@ def replay(site: Site, prediction_id: int, actor: str) -> tuple[list[str], list[
             prediction=prediction_id,
             differences=len(found),
         )
-    return found, list(
-        differences(document.result["provenance"], result["provenance"], "provenance")
-    )
+    changed = _unequal(document.result["provenance"], result["provenance"], ("provenance",))
+    return found, [_line(*each) for each in changed]

@@ -12,7 +12,7 @@ from db.audit import queries
 from db.audit.history import study_history
 from worker.audit import export, search
 from worker.audit.comparison import compare, predecessor
-from worker.audit.story import story
+from worker.audit.story import last_decision, story
 from worker.report.result import from_json
 from worker.report.spreadsheet import csv_lines
 from worker.site import Site
@@ -136,6 +136,7 @@ def comparison(
         history=history,
         before=before,
         after=after,
+        decision=last_decision,
         comparison=compare(from_json(before["result"]), from_json(after["result"])),
     )
 
