@@ -90,11 +90,12 @@ def state(site: CurrentSite, _: Viewer, job_id: Id) -> dict[str, Any]:
     with site.database.read() as session:
         if (job := session.get(Job, job_id)) is None:
             raise HTTPException(404, f"There is no prediction or job {job_id}.")
-        history = read_history(session, job.study_id)
-    made = next((each for each in history.revisions if each.id == job_id), None)
+        history, made = read_history(session, job.study_id), session.get(Document, job_id)
+        refusal = made and made.result["refusal"]
     return {
         "status": job.status,
-        "refused": bool(made and made.refusal_code),
+        "refusal": refusal and refusal["message"],
+        "error": job.error,
         "open": [revision.id for revision in history.open],
         "review": history.latest_review,
     }

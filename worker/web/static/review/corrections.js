@@ -1,7 +1,7 @@
 // Asks the worker for a new revision, and opens it. Until it is there, nothing is forgotten.
 import { keptEdits } from "./edits.js";
 import { all, one, remembered, setup } from "./page.js";
-import { isUnderWay, Problem, post, request, tell, watch } from "./server.js";
+import { isUnderWay, Problem, post, tell, watch } from "./server.js";
 
 const POLL_MS = 150;
 const PATIENCE_MS = 8000;
@@ -11,11 +11,9 @@ const sent = remembered(`correction of ${setup.id}`);
 export const hasEdits = () => Boolean(keptEdits.get()?.length);
 export const isReticked = () => all("#series [name=series]").some((box) => box.checked !== box.defaultChecked);
 
-async function reason(job, { status, refused }) {
-  if (!refused && status !== "failed") return "Another result or decision came first.";
-  const { predictions, jobs } = await (await request(`/api/predictions/${job}`)).json();
-  const its = ({ id }) => id === job;
-  return refused ? predictions.find(its).result.refusal.message : `The job failed: ${jobs.find(its).error}`;
+function reason({ status, refusal, error }) {
+  if (status === "failed") return `The job failed: ${error}`;
+  return refusal ?? "Another result or decision came first.";
 }
 
 // It says `busy` as it starts and stops, and `done` before it leaves the page.
@@ -69,7 +67,7 @@ class Corrections extends EventTarget {
       onProblem: (problem) => tell(part, problem, "The correction was sent, and opens here when it can."),
     });
     sent.forget();
-    if (!state.open.includes(id)) throw new Problem(await reason(id, state));
+    if (!state.open.includes(id)) throw new Problem(reason(state));
     keptEdits.forget();
     this.dispatchEvent(new Event("done"));
     location.assign(`/results/${id}`);
