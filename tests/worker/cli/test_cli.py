@@ -112,7 +112,7 @@ def test_an_archive_is_imported_audited_and_erased(run, bench, scan, pacs, tmp_p
         text in shown for text in (entry["model"], "the short-axis cine", "RVA:", "received")
     )
     assert "\x1b" not in shown
-    assert "6 object(s)" in run("resend", 1).stdout
+    assert "8 object(s)" in run("resend", 1).stdout
     assert "PACS" in run("outbox").stdout
     assert "0 studies" in run("reanalyze").stdout
     assert json.loads(run("audit", "stats", "--json").stdout)[0]["studies"] == 1
