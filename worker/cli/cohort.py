@@ -51,6 +51,7 @@ def _find(paths: Sequence[Path], out: Path, processes: int) -> Cohort:
             paths, out, processes, lambda n: progress.update(task, total=n, advance=1, refresh=True)
         )
     _note("No study was found in", cohort.empty)
+    _note("These are not read, though they may hold a study", cohort.passed_over)
     return cohort
 
 
@@ -65,6 +66,8 @@ def _protect_inputs(paths: Sequence[Path], cohort: Cohort, out: Path) -> None:
 
 def _sizes(rows: Sequence[SizeRow], cohort: Cohort) -> list[BodySize]:
     sizes, unused = match_sizes(rows, cohort.members)
+    absent = [field for field in BodySize._fields if not any(getattr(s, field) for s in sizes)]
+    _note("The body sizes give no study a value for", absent)
     _note("These lines of the body sizes fit no study", unused)
     left = [m.path for m, size in zip(cohort.members, sizes, strict=True) if not any(size)]
     _note("These keep the body size that their own files give, if any", left)

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -18,19 +19,22 @@ from worker.cohort.members import Member
 MAX_BYTES = 32 << 20
 SEPARATORS = ",;\t|"
 HEIGHT = re.compile(
-    r"(?:patients?|body|korper)?(?:height|size|grosse|groesse|taille|lengte|altura|altezza|talla)"
+    r"(?:patients?|body|korper)?"
+    r"(?:height|ht|stature|size|grosse|groesse|taille|lengte|altura|estatura|altezza|talla)"
     r"(?:in)?(?:cm|m|met(?:er|re)s|inch|inches)?"
 )
 WEIGHT = re.compile(
-    r"(?:patients?|body|korper)?(?:weight|gewicht|poids|peso)(?:in)?(?:kg|lbs?|pounds)?"
+    r"(?:(?:patients?|body|korper)?(?:weight|wt|gewicht|poids|peso)|bodymass)"
+    r"(?:in)?(?:kg|lbs?|pounds)?"
 )
 STUDY_HEADINGS = {
     "study_uid": ("studyuid", "studyinstanceuid"),
     "accession": ("accession", "accessionnumber", "accessionno"),
     "path": ("path", "folder", "directory", "file", "filename"),
     "patient": (
-        *("patientid", "subjectid", "participantid", "caseid", "studyid", "id"),
-        *("patient", "subject", "participant", "case", "study", "name"),
+        *("patientid", "patientenid", "patid", "idpatient", "idpaciente", "idpaziente", "mrn"),
+        *("subjectid", "participantid", "caseid", "studyid", "recordid", "id"),
+        *("patient", "paciente", "paziente", "subject", "participant", "case", "study", "name"),
     ),
 }
 """Of each kind, the first that the file has is used."""
@@ -130,28 +134,54 @@ def _row(line: int, cells: list[str], heading: _Heading) -> SizeRow:
     return SizeRow(line=line, names=names, size=_size(cells, heading))
 
 
+def _rows(text: str, separator: str) -> Iterator[SizeRow]:
+    """A later line of headings replaces an earlier one, which may have been a title."""
+    reader, heading = csv.reader(io.StringIO(text, newline=""), delimiter=separator), None
+    try:
+        for cells in reader:
+            if found := _heading(cells):
+                heading = found
+            elif heading and any((row := _row(reader.line_num, cells, heading)).size):
+                yield row
+    except (csv.Error, ValueError) as error:
+        raise SizesError(f"line {reader.line_num}: {error}.") from None
+
+
+def _last_heading(text: str, separator: str) -> int:
+    """Its line, or 0. A title can pass for headings under a separator that is not the file's."""
+    reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=separator), 0
+    with suppress(csv.Error):  # `_rows` reports it, if this is the file's separator
+        for _ in filter(_heading, reader):
+            line = reader.line_num
+    return line
+
+
 def read_sizes(path: Path) -> list[SizeRow]:
     text = _text(path)
-    for separator in SEPARATORS:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        try:
-            if heading := next(filter(None, map(_heading, reader)), None):
-                rows = (_row(reader.line_num, cells, heading) for cells in reader)
-                return [row for row in rows if any(row.size)]
-        except (csv.Error, ValueError) as error:
-            raise SizesError(f"line {reader.line_num}: {error}.") from None
+    separator = max(SEPARATORS, key=lambda each: _last_heading(text, each))
+    if rows := list(_rows(text, separator)):
+        return rows
     raise SizesError(
-        "no line holds the headings. They are height, weight, and one of patient_id, path, "
-        "accession and study_uid."
+        "no line holds the headings, or none below them a size. They are height, weight, and one "
+        "of patient_id, path, accession and study_uid."
     )
 
 
+def _paths_of(member: Member) -> Iterator[str]:
+    yield from (str(member.folder), *member.folder.parts, member.path.parent.name)
+    for path in (member.path, *member.aliases):
+        parts = Path(os.path.abspath(path)).parts
+        yield from (str(path), *(str(Path(*parts[start:])) for start in range(len(parts))))
+        yield re.sub(r"(_4d)?\.nii(\.gz)?$", "", path.name, flags=re.IGNORECASE)
+
+
 def _names_of(member: Member) -> Iterator[tuple[str, str]]:
-    parts = Path(os.path.abspath(member.path)).parts
-    stem = re.sub(r"(_4d)?\.nii(\.gz)?$", "", member.path.name, flags=re.IGNORECASE)
-    tails = (Path(*parts[start:]) for start in range(len(parts)))
-    for place in (member.path, member.folder, *member.folder.parts, *tails, stem):
-        yield from (("path", str(place)), ("patient", str(place)))
+    """Inside a DICOM study's own folder, a number is that of a visit or a series."""
+    inner = {path.name for path in member.aliases[1:] if member.identity and path.name.isdecimal()}
+    for name in _paths_of(member):
+        yield "path", name
+        if name not in inner:
+            yield "patient", name
     if identity := member.identity:
         yield from (("study_uid", identity.study_uid), ("accession", identity.accession))
         yield "patient", identity.patient_id

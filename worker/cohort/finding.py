@@ -21,6 +21,8 @@ class Cohort:
     members: list[Member]
     empty: list[Path]
     """Folders beside the studies in which none was found."""
+    passed_over: list[Path]
+    """Archives, broken links, and NIfTI cines that were taken for another study's."""
 
 
 def short_names(paths: Sequence[Path]) -> list[Path]:
@@ -44,6 +46,11 @@ def _distinct(members: list[Member]) -> list[Member]:
     return named
 
 
+def _only_results(root: Path, out: Path, members: list[Member]) -> bool:
+    """On a second run, `lab/*` also names the first one's `lab/results`."""
+    return root.resolve() == out.resolve() and not any(m.whole or m.identity for m in members)
+
+
 def find(
     paths: Sequence[Path], out: Path, processes: int, on_folder: Callable[[int], None]
 ) -> Cohort:
@@ -63,6 +70,9 @@ def find(
     members, empty = [], []
     for root, name in zip(roots, names, strict=True):
         own, beside = members_under(root, [surveys[place] for place in folders[root]])
+        if len(roots) > 1 and _only_results(root, out, own):
+            continue
         members += [replace(member, folder=name / member.folder) for member in own]
         empty += beside
-    return Cohort(_distinct(members), empty)
+    passed_over = [path for place in places for path in surveys[place].passed_over]
+    return Cohort(_distinct(members), empty, passed_over)

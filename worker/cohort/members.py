@@ -1,27 +1,21 @@
 """Finds the studies under one path. Each is a `Member` of the cohort."""
 
-import os
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
-from dicom_io.exam import read_exam
 from dicom_io.reading.files import Identity
-from dicom_io.reading.frames import read_frames
-from dicom_io.selection.grouping import find_loops
-from pipeline.types import Exam, Refusal
+from worker.cohort.parting import common, dicom_studies, upward
 from worker.cohort.survey import Share, Survey, files_in, may_be_dicom
-
-Group = list[Share]
-"""All the images of one study."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Member:
     path: Path
-    """The highest folder that holds this study and no other; failing that, its own."""
+    """The lowest that holds all of it; or the user's own, if that holds no other study."""
+    aliases: tuple[Path, ...] = ()
+    """Every path that holds this study and no other, from the highest down."""
     folder: Path = Path()
     """Of its results, relative."""
     identity: Identity | None = None
@@ -41,78 +35,18 @@ class Member:
         return sorted(filter(may_be_dicom, (*own, *shared)))
 
 
-def _upward(folder: Path, root: Path) -> list[Path]:
-    return [folder, *folder.parents][: len(folder.parts) - len(root.parts) + 1]
-
-
-def _common(group: Group) -> Path:
-    return Path(os.path.commonpath([share.folder for share in group]))
-
-
-def _files(group: Group) -> Iterator[Path]:
-    return (file for share in group for file in share.files())
-
-
-def _has_cine(group: Group) -> bool:
-    try:
-        return bool(find_loops(read_frames(_files(group)).frames))
-    except Refusal, OSError:
-        return True
-
-
-def _has_stack(group: Group) -> bool:
-    try:
-        return isinstance(read_exam(_files(group)).exam, Exam)
-    except OSError:
-        return False
-
-
-def _told_apart(group: Group) -> list[Group]:
-    """An anonymiser may give several patients one UID and one id. Their folders then part them."""
-    details = Counter(key for key, _ in set().union(*(share.details for share in group)))
-    depth, parts = len(_common(group).parts), defaultdict(list)
-    for share in group:
-        parts[share.folder.parts[depth : depth + 1]].append(share)
-    if max(details.values()) < 2 or len(parts) < 2 or () in parts:
-        return [group]
-    if len(list(islice(filter(_has_stack, parts.values()), 2))) < 2:
-        return [group]
-    return [each for part in parts.values() for each in _told_apart(part)]
-
-
-def _without_clutter(groups: list[Group], root: Path) -> list[Group]:
-    """Images of other studies that lie among those of the only one with a cine are not studies."""
-    inside = defaultdict(list)
-    for group in groups:
-        for folder in _upward(_common(group), root):
-            inside[folder].append(group)
-    clutter = set()
-    for folder in {_common(group) for group in groups}:
-        if len(inside[folder]) > 1:
-            cines = list(islice(filter(_has_cine, inside[folder]), 2))
-            if len(cines) == 1 and _common(cines[0]) == folder:
-                clutter |= {id(group) for group in inside[folder] if group is not cines[0]}
-    return [group for group in groups if id(group) not in clutter]
-
-
 def _studies(root: Path, surveys: Sequence[Survey]) -> list[Member]:
-    """Each with the lowest path that holds it."""
-    by_key = defaultdict(list)
-    for found in surveys:
-        for key, share in found.shares.items():
-            by_key[key].append(share)
-    groups = [each for group in by_key.values() for each in _told_apart(group)]
     return [
         *(
-            Member(path=_common(group), identity=group[0].identity, shares=tuple(group))
-            for group in _without_clutter(groups, root)
+            Member(path=common(group), identity=group[0].identity, shares=tuple(group))
+            for group in dicom_studies(root, surveys)
         ),
         *(Member(path=path, whole=path) for found in surveys for path in found.niftis),
     ]
 
 
 def _filled(member: Member, surveys: Iterable[Survey]) -> Member:
-    """With all that lies under its path, since a damaged file there may be one of its images."""
+    """With all that lies under its aliases, since a damaged file there may be one of its images."""
     surveys = list(surveys)
     return replace(
         member,
@@ -132,11 +66,11 @@ def members_under(root: Path, surveys: Sequence[Survey]) -> tuple[list[Member], 
     holders: dict[Path, set[int]] = defaultdict(set)
     for index, study in enumerate(studies):
         for place in [share.folder for share in study.shares] or [study.path]:
-            for folder in _upward(place, root):
+            for folder in upward(place, root):
                 holders[folder].add(index)
 
     def highest_unshared(place: Path) -> Path | None:
-        return next((f for f in _upward(place, root)[::-1] if len(holders[f]) < 2), None)
+        return next((f for f in upward(place, root)[::-1] if len(holders[f]) < 2), None)
 
     under = defaultdict(list)
     for found in surveys:
@@ -145,7 +79,8 @@ def members_under(root: Path, surveys: Sequence[Survey]) -> tuple[list[Member], 
     members = [Member(path=f, folder=f.relative_to(root), error=why) for f, why in errors.items()]
     for study in studies:
         if home := highest_unshared(study.path):
-            study = replace(study, path=home, folder=home.relative_to(root))
+            path, aliases = root if home == root else study.path, upward(study.path, home)[::-1]
+            study = replace(study, path=path, aliases=(*aliases,), folder=path.relative_to(root))
             members.append(study if study.whole else _filled(study, under[home]))
         else:
             name = f"study-{study.identity.study_uid}" if study.identity else ""

@@ -18,11 +18,11 @@ from dicom_io.reading.files import (
 from dicom_io.reading.frames import MULTI_FRAME
 from dicom_io.reading.header import DAMAGED, Header, raise_if_failure
 from pipeline.data import nifti
-from pipeline.types import Refusal
 
 StudyKey = tuple[str, str, str]
 """As in the service: the StudyInstanceUID, with the PatientID and its issuer."""
 LABELS_NAME = re.compile(r"(^|[._-])(gt|labels?|seg|segmentation|masks?)[._-]", re.IGNORECASE)
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar", ".iso")
 
 
 @dataclass(kw_only=True)
@@ -33,6 +33,8 @@ class Share:
     identity: Identity
     details: set[tuple[str, str]] = field(default_factory=set)
     """What one visit has a single value of, such as the birth date, as pairs of name and value."""
+    series: set[str] = field(default_factory=set)
+    """The UID of one series for each description."""
     names: list[str] | None = None
     """Set only if other studies have images there. It takes in the files of no known study."""
 
@@ -50,6 +52,8 @@ class Survey:
     """Each is a study: the folder itself, or files in it."""
     others: list[Identity | None] = field(default_factory=list)
     """Of DICOM files that are no MR images; `None` for damaged ones."""
+    passed_over: list[Path] = field(default_factory=list)
+    """What is not read, and yet may hold a study."""
     error: str | None = None
     """Why the folder, or a file in it, cannot be read."""
 
@@ -63,33 +67,41 @@ def may_be_dicom(path: Path) -> bool:
     return looks_like_dicom(path) or not path.stat().st_size
 
 
-def _niftis(folder: Path, files: list[Path], *, beside_dicom: bool) -> list[Path]:
-    """Beside DICOM files, a cine of no special name is taken for their conversion."""
-    cines = [file for file in files if nifti.CINE_NAME.fullmatch(file.name)]
-    try:
-        if nifti.find_cine(folder):
-            return [folder]
-    except Refusal:
-        return cines
-    if beside_dicom:
-        return []
+def _add_niftis(found: Survey, files: list[Path]) -> None:
+    """A cine of no special name is taken for a conversion of any DICOM files beside it."""
     images = (file for file in files if nifti.find_cine(file) and not file.name.startswith("."))
-    return [f for f in images if not LABELS_NAME.search(f.name) and nifti.may_have_phases(f)]
+    named = [file for file in files if nifti.CINE_NAME.fullmatch(file.name)]
+    others = [
+        file
+        for file in images
+        if file not in named and not LABELS_NAME.search(file.name) and nifti.may_have_phases(file)
+    ]
+    one_patient = found.shares or nifti.find_info(found.folder)
+    if len(named) < 2 and (one_patient or not others) and nifti.find_cine(found.folder):
+        found.niftis, unused = [found.folder], others
+    elif found.shares:
+        found.niftis, unused = named, others
+    else:
+        found.niftis, unused = named + others, []
+    found.passed_over += unused
 
 
 def _details(header: Header, identity: Identity) -> Iterator[tuple[str, str]]:
     said = {key: header.text(key).upper().lstrip("0") for key in ("PatientSex", "PatientAge")}
+    said |= {key: str(header.number(key) or "") for key in ("PatientSize", "PatientWeight")}
+    said["StudyTime"] = header.text("StudyTime").replace(":", "")[:4]
     return ((key, value) for key, value in (vars(identity) | said).items() if value)
 
 
-def _numbering(path: Path) -> set[tuple[str, str]]:
+def _add_series(share: Share, path: Path) -> None:
     """A scanner gives each number to one series of a visit."""
     try:
         header = Header(open_dataset(path))
     except DAMAGED as error:
         raise_if_failure(error)
-        return set()
-    return {(f"series {header.text('SeriesNumber')}", header.uid("SeriesInstanceUID"))}
+        return
+    share.series.add(series := header.uid("SeriesInstanceUID"))
+    share.details.add((f"series {header.text('SeriesNumber')}", series))
 
 
 def _start_of(path: Path) -> Header | None:
@@ -119,7 +131,7 @@ def _add_dicom(found: Survey, files: list[Path]) -> None:
                 share.details.update(_details(header, identity))
                 if (series := (key, header.text("SeriesDescription"))) not in sampled:
                     sampled.add(series)
-                    share.details.update(_numbering(path))
+                    _add_series(share, path)
             else:
                 others[identity] = None
     found.others = list(others)
@@ -135,7 +147,9 @@ def survey(place: Path) -> Survey:
         if place.is_dir():
             files = files_in(place)
             _add_dicom(found, files)
-            found.niftis = _niftis(place, files, beside_dicom=bool(found.shares))
+            _add_niftis(found, files)
+            found.passed_over += [file for file in files if file.name.lower().endswith(ARCHIVES)]
+            found.passed_over += [link for link in sorted(place.iterdir()) if not link.exists()]
         else:
             _add_dicom(found, [place])
     except OSError as error:

@@ -84,7 +84,7 @@ def test_each_study_has_its_row_whatever_becomes_of_the_others(analyze, measured
     assert tuple(a) == COLUMNS
     assert set(COLUMNS) <= set(search.COLUMNS)
     assert [row["status"] for row in rows] == [*["analysed"] * 2, *["failed"] * 2, "refused"]
-    assert (a["path"], a["patient_id"], a["lv_ef_percent"]) == ("lab/a", "'=1+1", "56.0")
+    assert (a["path"], a["patient_id"], a["lv_ef_percent"]) == ("lab/a/dicom", "'=1+1", "56.0")
     assert (a["study_uid"], a["flags"]) == (tiny.images[0].StudyInstanceUID, "doubt")
     assert (b["patient_id"], b["lv_ef_percent"]) == ("B", "55.0")
     assert Path("out", b["folder"], "report.dcm").exists()

@@ -52,12 +52,21 @@ def matched(tmp_path_factory):
     point=st.sampled_from(".,"),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     end=st.sampled_from(["\n", "\r\n", "\r"]),
-    above=st.sampled_from([[], [["Visit 1: height, weight", "", ""], []], [["sep=;"]]]),
+    above=st.sampled_from(
+        [
+            [],
+            [["Visit 1: height, weight", "", ""], []],
+            [["sep=;"]],
+            [["Study, height, weight", ""]],
+            [["Study", "height", "weight"]],
+        ]
+    ),
     heading=st.sampled_from(
         [
             ["patient_id", "height_cm", "weight_kg"],
             ["PATIENT ID", " Height (cm)", "Weight [kg] "],
-            ["Patient", "Größe", "Gewicht"],
+            ["Patienten-ID", "Größe", "Gewicht"],
+            ["MRN", "Ht", "Body mass (kg)"],
         ]
     ),
 )
@@ -81,6 +90,18 @@ def test_every_way_of_saving_one_sheet_gives_the_same_sizes(
 )
 def test_a_row_goes_to_the_studies_that_it_names(matched, text, expected):
     assert matched(text) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("row", "fits"),
+    [("path\np9", 1), ("path\nlab/p9/dicom/42", 1), ("id\np9", 1), ("id\n42", 0)],
+)
+def test_every_folder_of_a_study_names_it_but_a_series_number_is_no_patient(tmp_path, row, fits):
+    aliases = tuple(map(Path, ("lab/p9", "lab/p9/dicom", "lab/p9/dicom/42")))
+    members = [MEMBERS[0], replace(member(aliases[-1], "ANON"), aliases=aliases)]
+    (tmp_path / "sizes.csv").write_text(row.replace("\n", ",height\n") + ",170")
+    sizes, _ = match_sizes(read_sizes(tmp_path / "sizes.csv"), members)
+    assert [index for index, size in enumerate(sizes) if any(size)] == [fits]
 
 
 def test_a_row_that_names_nobody_is_pointed_out(matched):

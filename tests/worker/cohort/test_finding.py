@@ -1,6 +1,7 @@
 """Which files make which study."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support import stand_ins
+from tests.support.studies import SUBJECT, Scan
 from worker.cohort.finding import find
 
 
@@ -59,13 +61,36 @@ def test_studies_are_found_at_any_depth_and_in_any_form(one, other):
     put_nifti("lab/flat/still.nii")
     Path("lab/site/loop").symlink_to("..")
     assert studies("lab") == {
-        "lab/p1": first,
+        "lab/p1/dicom": first,
         "lab/site/p2": second,
         "lab/site/p3": [Path("lab/site/p3/p3_4d.nii.gz")],
         "lab/flat/p4.nii": [Path("lab/flat/p4.nii")],
         "lab/flat/p5.nii": [Path("lab/flat/p5.nii")],
     }
     assert cohort("lab").empty == [Path("lab/papers")]
+
+
+def test_a_study_keeps_its_own_name_when_others_or_links_to_it_are_added():
+    for name in ("lab/north/p1/p1_4d.nii", "lab/south/p2/p2_4d.nii"):
+        put_nifti(name, 2)
+    assert list(studies("lab")) == ["lab/north/p1", "lab/south/p2"]
+    put_nifti("lab/north/p3/p3_4d.nii", 2)
+    Path("lab/latest").symlink_to("north/p3")
+    put_nifti("elsewhere/p4_4d.nii", 2)
+    Path("lab/p4").symlink_to("../elsewhere")
+    assert list(studies("lab")) == ["lab/north/p1", "lab/north/p3", "lab/p4", "lab/south/p2"]
+
+
+def test_what_may_hold_a_study_gets_a_row_or_is_named(one):
+    put("lab/p1", one)
+    for name in ("p1/converted.nii", "flat/a_4d.nii", "flat/b.nii", "c/c_4d.nii", "c/crop.nii"):
+        put_nifti(f"lab/{name}", 2)
+    for name in ("c/Info.cfg", "p2.ZIP"):
+        Path("lab", name).touch()
+    Path("lab/p3").symlink_to("unmounted")
+    assert list(studies("lab")) == ["lab/c", "lab/flat/a_4d.nii", "lab/flat/b.nii", "lab/p1"]
+    named = {str(path.relative_to("lab")) for path in cohort("lab").passed_over}
+    assert named == {"p1/converted.nii", "c/crop.nii", "p2.ZIP", "p3"}
 
 
 def test_studies_in_one_folder_are_parted_by_their_headers(one, other):
@@ -85,12 +110,37 @@ def test_separate_paths_never_merge_and_get_folders_of_their_own(one):
     assert list(studies("results.csv")) == ["results.csv-2"]
 
 
-@pytest.mark.parametrize("differing", [{"PatientID": "B"}, {"PatientSex": "F"}, {}])
+@pytest.mark.parametrize(
+    "differing",
+    [{"PatientID": "B"}, {"PatientSex": "F"}, {"PatientWeight": 99}, {"StudyTime": "2359"}, {}],
+)
 def test_patients_that_an_anonymiser_gave_one_uid_stay_apart(tiny_phantom, differing):
-    first = put("lab/a", tiny_phantom.copy().update(PatientSex="M").files())
+    usual = {"PatientSex": "M", "StudyTime": "0800"}
+    first = put("lab/a", tiny_phantom.copy().update(**usual).files())
     number = 2 if differing else 1
     second = put("lab/b", tiny_phantom.copy().as_series(number, **differing).files())
     assert studies("lab") == {"lab/a": first, "lab/b": second}
+
+
+def test_patients_whose_every_uid_is_the_same_are_told_apart_by_their_images(tiny_phantom):
+    def patient(seed):
+        scan, same = (
+            tiny_phantom.copy(),
+            Scan.of_exam(replace(stand_ins.TINY, seed=seed).exam(SUBJECT)),
+        )
+        for image, other in zip(scan.images, same.images, strict=True):
+            image.PixelData = other.PixelData
+        return scan.files()
+
+    names = "lab/north/a", "lab/north/b", "lab/south/c"
+    expected = {name: put(name, patient(seed)) for seed, name in enumerate(names, 1)}
+    assert studies("lab") == expected
+
+
+def test_two_parts_of_a_stack_are_one_study_though_each_could_be_measured(tiny_phantom):
+    base, apex = (tiny_phantom.copy(part).files() for part in (slice(5), slice(1, None)))
+    files = put("exam/1", base) + put("exam/2", apex)
+    assert studies("exam") == {"exam": files}
 
 
 def test_a_repeated_stack_a_copy_and_a_stray_image_make_no_second_study(tiny_phantom, one):
@@ -115,6 +165,12 @@ def test_results_inside_the_input_are_not_input(one, other, out):
     files = put("exam", one)
     put(f"{out}/exam", other)
     assert studies("exam", out=out) == {"exam": files}
+
+
+def test_a_pattern_that_takes_in_the_results_adds_no_row(one):
+    files = put("lab/p1", one)
+    put("lab/results", [b"path"], "results.csv")
+    assert studies("lab/p1", "lab/results", out="lab/results") == {"p1": files}
 
 
 def test_a_folder_that_cannot_be_read_is_a_failure_and_not_passed_over(one, monkeypatch):
