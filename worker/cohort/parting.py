@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from dicom_io.exam import read_exam
-from dicom_io.reading.frames import read_frames
+from dicom_io.reading.frames import Plane, read_frames
 from dicom_io.selection.assemble import DicomExam
 from dicom_io.selection.grouping import find_loops
 from pipeline.types import Refusal
@@ -45,17 +45,40 @@ def _stack(group: Group) -> DicomExam | None:
     return exam if isinstance(exam, DicomExam) else None
 
 
+def _grid(plane: Plane) -> object:
+    """Coarse enough to be the same for every slice of a stack."""
+    return plane.shape, plane.spacing_mm, [round(cosine, 1) for cosine in plane.cosines]
+
+
 def _contents(stack: DicomExam) -> Iterator[tuple[object, object]]:
     """What a copy of its series, or the rest of them, cannot contradict."""
     for frame, pixels in zip(stack.frames[0], stack.short_axis.pixels[0], strict=True):
-        series, plane = frame.instance.series.uid, frame.plane
-        yield series, (plane.shape, plane.spacing_mm, [round(c, 1) for c in plane.cosines])
+        series = frame.instance.series.uid
+        yield series, _grid(frame.plane)
         yield (series, frame.position_mm), hashlib.sha256(pixels.tobytes()).digest()
 
 
 def _contradict(facts: Iterable[tuple[object, object]]) -> bool:
     known: dict[object, object] = {}
     return any(known.setdefault(key, value) != value for key, value in facts)
+
+
+def _recurs(sets_by_part: Iterable[Iterable[set[str]]]) -> bool:
+    counts = Counter(uid for sets in sets_by_part for uid in set[str]().union(*sets))
+    return max(counts.values(), default=0) > 1
+
+
+def _are_several(parts: list[Group]) -> bool:
+    """Whether they are several visits, and not one visit's series, halves or copies."""
+    stacks = filter(None, map(_stack, parts))
+    if _contradict(detail for part in parts for share in part for detail in share.details):
+        return len(list(islice(stacks, 2))) == 2
+    if _recurs((share.series for share in part) for part in parts):
+        return _contradict(fact for stack in stacks for fact in _contents(stack))
+    if _recurs((share.frames_of_reference for share in part) for part in parts):
+        return False
+    # Some anonymisers give each series, or each image, a frame of reference of its own.
+    return _contradict(("grid", _grid(stack.typical.plane)) for stack in stacks)
 
 
 def _told_apart(group: Group) -> list[Group]:
@@ -66,16 +89,7 @@ def _told_apart(group: Group) -> list[Group]:
     if len(by_folder) < 2 or () in by_folder:
         return [group]
     parts = [part for each in by_folder.values() for part in _told_apart(each)]
-    stacks = filter(None, map(_stack, parts))
-    series = Counter(uid for part in parts for uid in set().union(*(s.series for s in part)))
-    if len(parts) > len(by_folder):
-        several = True
-    elif _contradict(detail for share in group for detail in share.details):
-        several = sum(1 for _ in islice(stacks, 2)) == 2
-    else:
-        shared = max(series.values(), default=0) > 1
-        several = shared and _contradict(fact for stack in stacks for fact in _contents(stack))
-    return parts if several else [group]
+    return parts if len(parts) > len(by_folder) or _are_several(parts) else [group]
 
 
 def _without_clutter(groups: list[Group], root: Path) -> list[Group]:

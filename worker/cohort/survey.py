@@ -35,6 +35,8 @@ class Share:
     """What one visit has a single value of, such as the birth date, as pairs of name and value."""
     series: set[str] = field(default_factory=set)
     """The UID of one series for each description."""
+    frames_of_reference: set[str] = field(default_factory=set)
+    """Of those series. Empty text stands for none."""
     names: list[str] | None = None
     """Set only if other studies have images there. It takes in the files of no known study."""
 
@@ -101,6 +103,7 @@ def _add_series(share: Share, path: Path) -> None:
         raise_if_failure(error)
         return
     share.series.add(series := header.uid("SeriesInstanceUID"))
+    share.frames_of_reference.add(header.uid("FrameOfReferenceUID"))
     share.details.add((f"series {header.text('SeriesNumber')}", series))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support import stand_ins
-from tests.support.studies import SUBJECT, Scan
+from tests.support.studies import SUBJECT, Scan, assemble
 from worker.cohort.finding import find
 
 
@@ -112,7 +112,14 @@ def test_separate_paths_never_merge_and_get_folders_of_their_own(one):
 
 @pytest.mark.parametrize(
     "differing",
-    [{"PatientID": "B"}, {"PatientSex": "F"}, {"PatientWeight": 99}, {"StudyTime": "2359"}, {}],
+    [
+        {"PatientID": "B"},
+        {"PatientSex": "F"},
+        {"PatientWeight": 99},
+        {"StudyTime": "2359"},
+        {"FrameOfReferenceUID": "1.2", "PixelSpacing": [2, 2]},
+        {},
+    ],
 )
 def test_patients_that_an_anonymiser_gave_one_uid_stay_apart(tiny_phantom, differing):
     usual = {"PatientSex": "M", "StudyTime": "0800"}
@@ -137,9 +144,14 @@ def test_patients_whose_every_uid_is_the_same_are_told_apart_by_their_images(tin
     assert studies("lab") == expected
 
 
-def test_two_parts_of_a_stack_are_one_study_though_each_could_be_measured(tiny_phantom):
-    base, apex = (tiny_phantom.copy(part).files() for part in (slice(5), slice(1, None)))
-    files = put("exam/1", base) + put("exam/2", apex)
+@pytest.mark.parametrize("own_series", [False, True])
+def test_two_halves_of_a_stack_are_one_study_though_each_could_be_read(own_series):
+    scan = Scan.of_exam(replace(stand_ins.TINY, slices=12, slice_spacing_mm=8).exam(SUBJECT))
+    base, apex = scan.copy(slice(6)), scan.copy(slice(6, None)).update(FrameOfReferenceUID="1.2")
+    if own_series:
+        apex.as_series(2)
+    files = put("exam/1", base.files()) + put("exam/2", apex.files())
+    assert all(assemble(Path("exam", half)) for half in "12")
     assert studies("exam") == {"exam": files}
 
 
