@@ -22,7 +22,8 @@ from pipeline.data.acdc import (
 from pipeline.evaluation.evaluate import write_rows
 from pipeline.evaluation.metrics import STRUCTURES, Scores, coverage, dice, mean
 from pipeline.evaluation.patient import VALUES, against_expert, attempt
-from pipeline.evaluation.tables import Table, nested
+from pipeline.evaluation.tables import Table
+from pipeline.measurements import MEASUREMENTS
 from pipeline.networks.models import Models
 from pipeline.types import Analysis
 
@@ -148,12 +149,36 @@ def compare(data: Path, out: Path, old: Models, new: Models) -> dict[str, Any]:
     return summary
 
 
+def _named(key: str) -> str:
+    kind, _, what = key.partition("_")
+    if kind == "dice":
+        return f"Dice, {what.upper() if len(what) == 2 else what}"
+    return f"Error, {_measurement(what)}"
+
+
+def _measurement(key: str) -> str:
+    return f"{MEASUREMENTS[key].name} ({MEASUREMENTS[key].shown_unit})"
+
+
+def _change(score: Scores) -> str:
+    low, high = score["change_low"], score["change_high"]
+    return "" if low is None else f"{low:+zg} to {high:+zg}"
+
+
 def comparison_tables(summary: dict[str, Any]) -> Iterator[Table]:
     for kind, figures in summary["contours"].items():
         lost = figures["without_lv_ef"]
-        yield nested(
+        yield (
             f"Dice and mean absolute error on {figures['cases']} {KINDS[kind]}.\n"
             f"The old model gives no LV EF for {lost['old']}, and the new one for {lost['new']}",
-            figures["scores"],
+            ["", "Old", "New", "Cases", "Change (95%)", "Verdict"],
+            [
+                [_named(key), s["old"], s["new"], s["cases"], _change(s), s["verdict"]]
+                for key, s in figures["scores"].items()
+            ],
         )
-        yield nested("90% intervals: the share held, and median width", figures["intervals"])
+        yield (
+            "90% intervals: the share held, and median width",
+            ["", "Old held", "New held", "Old width", "New width"],
+            [[_measurement(key), *row.values()] for key, row in figures["intervals"].items()],
+        )

@@ -1,5 +1,7 @@
 """`export-training`, `train` and `evaluate`."""
 
+import atexit
+import gc
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
@@ -104,6 +106,7 @@ def train(
     from worker.compute import prepare_process
 
     prepare_process(settings)
+    atexit.register(gc.unfreeze)  # torch's optimisers load triton, which lists what is not freed
     start = ModelFolder(settings.model_dir) if fine_tune else None
     if start and start.path.resolve() == out.resolve():
         raise typer.BadParameter("--out is the model in use. Keep it to compare the new one with")
