@@ -94,7 +94,8 @@ def _train_fold(
     networks = {name: _starting_network(name, fold, plan) for name in ARCHITECTURES}
     for name, (network, origin) in networks.items():
         if steps := plan.steps[name]:
-            run = [[p.fingerprint for p in patients], steps, plan.seed, origin and origin.id]
+            cases = [(p.fingerprint, sha256(p.labels.tobytes())) for p in patients]
+            run = [cases, steps, plan.seed, origin and origin.id]
             fit(
                 network.to(choose_device(plan.device)),
                 _examples(name, patients, framing, plan),
