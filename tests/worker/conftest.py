@@ -2,6 +2,7 @@ import re
 from functools import cache
 
 import pytest
+from argon2 import PasswordHasher
 from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
@@ -9,14 +10,14 @@ from db import users
 from tests.support.installation import write_config
 from worker.cli.main import app as commands
 from worker.web.app import make_app
-from worker.web.passwords import hash_password
 
 PASSWORD = "a long enough password"
 
 
 @cache
 def password_hash():
-    return hash_password(PASSWORD)
+    """A hash carries its own cost, so logging in is as real as ever, and takes no time."""
+    return PasswordHasher(time_cost=1, memory_cost=8, parallelism=1).hash(PASSWORD)
 
 
 @pytest.fixture

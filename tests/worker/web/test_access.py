@@ -113,6 +113,7 @@ def test_failed_logins_are_limited_and_sessions_expire(bench, clients):
     bench.sql("UPDATE login_sessions SET expires_at = '2020-01-01 00:00:00.000000'")
     assert by_role["reviewer"].get("/").status_code == 401
     assert bench.sql("SELECT DISTINCT substr(password_hash, 1, 9) FROM users") == [("$argon2id",)]
+    assert hash_password("another").startswith("$argon2id")
 
 
 @pytest.mark.parametrize("name", NAMES)
