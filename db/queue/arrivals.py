@@ -8,19 +8,18 @@ from functools import cache
 from typing import Any
 
 from sqlalchemy import Executable, Select, bindparam, exists, select, update
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from db import chain
 from db.database import clock, now
 from db.queue import pulls, rejections
+from db.queue.pulls import INSERTS, Origin
 from db.queue.requests import LIVE, Analyse, Batch, analysis_request, stored
 from db.queue.studies import identify, identity_of, lock_study, storable
 from db.states import UNFINISHED, JobKind, JobStatus
 from db.tables import Base, Delivery, Instance, Job, Prediction, Study
 
 MAX_IDENTITIES = 20
-_INSERTS: dict[str, Any] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,6 +29,7 @@ class Arrival:
     sop_uid: str
     size: int
     sender: str
+    origin: Origin = Origin.UNASKED
     rejection_code: str = ""
     rejected_uids: frozenset[str] = frozenset()
     """What it takes out of use, if it is a rejection note."""
@@ -49,21 +49,29 @@ class Arrival:
         return chain.digest(*study), chain.digest(*study, self.details["issuer"])
 
 
-def record_instance(session: Session, arrival: Arrival, request: Analyse) -> None:
-    """A repeat raises no generation unless it calls for new work, but restarts the quiet time."""
+def record_instance(session: Session, arrival: Arrival, request: Analyse) -> bool:
+    """A repeat raises no generation unless it calls for new work, but restarts the quiet time.
+
+    False if a C-MOVE brought what no pull asked for, which is not recorded.
+    """
     usual, by_issuer = arrival.keys
-    if request == LIVE:
-        request = pulls.request_at_listener(session, arrival.details["study_uid"])
+    if request == LIVE and arrival.origin is not Origin.FETCHED:
+        whose = arrival.details["study_uid"], arrival.details["patient_id"]
+        terms = pulls.request_at_listener(session, *whose, arrival.sender, arrival.origin)
+        if terms is None:
+            return False
+        request = terms
     study, issuer = session.scalar(_locked(by_issuer)), arrival.details["issuer"]
     study = study or _locked_or_new(session, usual, request)
     if issuer and study.issuer not in ("", issuer):
         study = _locked_or_new(session, by_issuer, request)
     if not arrival.rejected_uids:
         _add(session, study, arrival, request)
-        return
+        return True
     _add(session, study, arrival, _terms_of_a_note(session, study, request))
     code, uids = arrival.rejection_code, arrival.rejected_uids
     rejections.record(session, study.id, arrival.sha256, code, uids, arrival.sender)
+    return True
 
 
 def _terms_of_a_note(session: Session, study: Study, request: Analyse) -> Analyse:
@@ -94,7 +102,7 @@ def _usual_statements(dialect: str) -> tuple[Executable, ...]:
     touch = update(studies).where(studies.c.id == free).values(last_arrival=clock(dialect))
     return (
         touch.returning(studies.c.id, studies.c.generation, studies.c.last_arrival),
-        _INSERTS[dialect](instances).on_conflict_do_nothing().returning(instances.c.id),
+        INSERTS[dialect](instances).on_conflict_do_nothing().returning(instances.c.id),
         update(studies).where(studies.c.id == bindparam("study_id")),
     )
 
@@ -134,7 +142,7 @@ def _locked(key: str) -> Select[Study]:
 def _locked_or_new(session: Session, key: str, request: Analyse) -> Study:
     if study := session.scalar(_locked(key)):
         return study
-    new = _INSERTS[session.get_bind().dialect.name](Study).values(
+    new = INSERTS[session.get_bind().dialect.name](Study).values(
         key=key,
         **dict.fromkeys((*chain.IDENTITY, "search_name"), ""),
         salt=secrets.token_hex(16),

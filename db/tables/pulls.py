@@ -20,6 +20,12 @@ class Pull(Base):
     """Set while it is being fetched, which keeps a part of it from being analysed."""
     request: Mapped[dict[str, Any]]
     """For the images that a C-MOVE brings to the listener."""
+    patient: Mapped[str | None]
+    """A digest of the patient whom the source lists it under."""
+    mover: Mapped[str | None]
+    """The source's AE title, if it is fetched by C-MOVE."""
+    first_sender: Mapped[str | None]
+    """The kind of sender that its first image at the listener came from."""
     contents: Mapped[str | None]
     """A digest of what the source listed when it was last fetched in full."""
     touched_at: Mapped[datetime]

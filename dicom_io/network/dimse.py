@@ -13,7 +13,7 @@ from pynetdicom.events import Event
 from pynetdicom.status import code_to_category
 
 from dicom_io.network.archive import Keep, Level
-from dicom_io.network.receive import LOSSLESS
+from dicom_io.network.receive import LOSSLESS, MOVE_ID
 from dicom_io.network.send import (
     UNCOMPRESSED,
     Connection,
@@ -111,7 +111,7 @@ class DimseArchive:
             )
             if not self._gets(association):
                 ours = self.peer.calling_ae_title
-                _answers("C-MOVE", association.send_c_move(query, ours, MOVE))
+                _answers("C-MOVE", association.send_c_move(query, ours, MOVE, MOVE_ID))
                 return
             association.bind(evt.EVT_C_STORE, on_store)
             try:

@@ -9,10 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import cast
 
 from pydicom import uid
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, build_context, evt
 from pynetdicom.association import Association
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.events import Event
 from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
 from pynetdicom.presentation import PresentationContext
@@ -49,6 +51,11 @@ SYNTAXES = [
 CALLING_AE_UNKNOWN, LOCAL_LIMIT_EXCEEDED = (1, 1, 3), (2, 3, 2)
 """The result, source and reason of a rejection (PS3.8, table 9-21)."""
 MAX_PDU_BYTES = 1 << 20
+MOVE_ID = 0xC1BE
+"""The message id of our C-MOVEs, which an archive repeats in each C-STORE (PS3.7, 9.1.1.1).
+Other programs count from 1, and may call under our title."""
+
+Receive = Callable[[bytes, str], Status]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,10 +127,15 @@ def _reject(association: Association, reply: tuple[int, int, int], why: str) -> 
 
 
 class Listener:
-    """`keep` gets a DICOM file and the caller's AE title. It answers once the file is safe."""
+    """`keep` gets a DICOM file and the caller's AE title. It answers once the file is safe.
 
-    def __init__(self, acceptor: Acceptor, keep: Callable[[bytes, str], Status]) -> None:
-        self._acceptor, self._keep = acceptor, keep
+    `keep_moved` gets instead those that are marked as the answer to a C-MOVE of ours.
+    """
+
+    def __init__(
+        self, acceptor: Acceptor, keep: Receive, keep_moved: Receive | None = None
+    ) -> None:
+        self._acceptor, self._keep, self._keep_moved = acceptor, keep, keep_moved or keep
         self._admission = Admission(acceptor.max_associations)
         ae = AE(acceptor.ae_title)
         ae.require_called_aet = True
@@ -176,6 +188,11 @@ class Listener:
             requested = association.requestor.requested_contexts
             association.acceptor.supported_contexts = _supported(requested)
 
+    def _answers_our_move(self, event: Event) -> bool:
+        request = cast(C_STORE, event.request)
+        mark = request.MoveOriginatorApplicationEntityTitle, request.MoveOriginatorMessageID
+        return mark == (self._acceptor.ae_title, MOVE_ID)
+
     def _on_store(self, event: Event) -> Status:
         if _is_discarded(event.context.abstract_syntax):
             return Status.SUCCESS
@@ -183,8 +200,9 @@ class Listener:
         if len(data) > self._acceptor.max_object_bytes:
             log.warning("refused an object larger than listener.max_object_mb")
             return Status.OUT_OF_RESOURCES
+        keep = self._keep_moved if self._answers_our_move(event) else self._keep
         try:
-            return self._keep(data, event.assoc.requestor.ae_title)
+            return keep(data, event.assoc.requestor.ae_title)
         except Exception:  # pynetdicom's own log of it is silenced
             log.exception("could not keep an instance")
             return Status.OUT_OF_RESOURCES

@@ -150,6 +150,9 @@ def associated(
         association = _associate(peer, contexts, roles)
         try:
             yield association
+        except KeyboardInterrupt:  # a peer in mid-operation answers no request to release
+            association.abort()
+            raise
         finally:
             association.release()
 

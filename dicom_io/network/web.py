@@ -29,7 +29,8 @@ from dicom_io.network.send import (
 )
 from dicom_io.tolerance import tolerant
 
-PAGE = 1000
+PAGE = 200
+"""Some archives refuse a higher limit."""
 SYNTAX_NOT_SUPPORTED = 0xC122
 DEFAULT_PAUSE_SECONDS = 5
 UNDEFINED_LENGTH = 0xFFFFFFFF
@@ -221,15 +222,21 @@ class WebArchive:
 
     def find(self, level: Level, match: Mapping[str, str], fields: Sequence[str]) -> list[Dataset]:
         """Until a page brings nothing new, since an archive may cut one short and not say so."""
-        found, offset = dict[str, Dataset](), 0
+        found, offset, may_be_all = dict[str, Dataset](), 0, False
         with self._connected() as connection:
             while True:
-                page, more = connection.page(level, match, fields, offset)
+                try:
+                    page, more = connection.page(level, match, fields, offset)
+                except Rejected:
+                    if may_be_all:  # some refuse an offset past the end
+                        return list(found.values())
+                    raise
+                may_be_all = not more and len(page) != PAGE
                 known, offset = len(found), offset + len(page)
                 found |= {str(each.get(UNIQUE_KEYS[level])): each for each in page}
                 if len(found) > known:
                     continue
-                if more or len(page) >= PAGE:
+                if not may_be_all:
                     raise Rejected("it has more matches than it will list")
                 return list(found.values())
 

@@ -28,11 +28,14 @@ class RejectionNote:
 
 @tolerant()
 def note_in(path: Path, header: Header) -> RejectionNote | None:
-    """`None` for any other object, such as a selection of key images."""
+    """`None` for any other object, such as a selection of key images.
+
+    A document that cannot be read to its end raises, because it may be a note.
+    """
     if header.uid("SOPClassUID") != KeyObjectSelectionDocumentStorage:
         return None
+    document = open_dataset(path)
     try:
-        document = open_dataset(path)
         title = Header(document.ConceptNameCodeSequence[0])
         code = title.text("CodeValue") if title.text("CodingSchemeDesignator") == "DCM" else ""
         if code not in REASONS:

@@ -72,10 +72,13 @@ def pull(
         counts[pulled.fate] += 1
         new = f"{pulled.instances} new instance(s)" if pulled.instances else ""
         outcome = ", ".join(filter(None, (pulled.fate, new, pulled.problem)))
-        console.print(plain(f"{number}/{len(studies)} {study.day or ''} {study.uid}: {outcome}"))
+        day = f"{study.day} " if study.day else ""
+        console.print(plain(f"{number}/{len(studies)} {day}{study.uid}: {outcome}"))
     console.print(", ".join(f"{count} {fate}" for fate, count in counts.items()) + ".")
     if counts[Fate.INCOMPLETE]:
-        raise Failure("Run it again to resume. Otherwise, what did come is analysed as it is.")
+        raise Failure("Run it again to resume. Part of a study is analysed, but not delivered.")
+    if deliver and not site.settings.destinations:
+        console.print("No destination is configured, so nothing is sent.")
     if counts[Fate.FETCHED]:
         sent = "" if deliver else " Without --deliver, nothing is sent."
         console.print(f"The service analyses them behind live studies.{sent}")

@@ -2,17 +2,18 @@
 
 import logging
 import threading
-from collections.abc import Container
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from db.queue.arrivals import Arrival, record_instance, record_usual
+from db.queue.pulls import Origin
 from db.queue.requests import LIVE, Analyse
 from dicom_io.network.status import Status
 from dicom_io.reading.files import is_own, read_identity, read_start
-from dicom_io.reading.header import DAMAGED, raise_if_failure
+from dicom_io.reading.header import DAMAGED, Header, raise_if_failure
 from dicom_io.reading.rejections import note_in
 from worker.site import Site
 from worker.store import Staged
@@ -38,35 +39,48 @@ class Intake:
         self._joining, self._committing = threading.Lock(), threading.Lock()
 
     def take(
-        self, data: bytes, sender: str, request: Analyse = LIVE, *, unless: Container[str] = ()
+        self,
+        data: bytes,
+        sender: str,
+        request: Analyse = LIVE,
+        *,
+        origin: Origin = Origin.UNASKED,
+        wanted: Callable[[Header], bool] = lambda _: True,
     ) -> Status:
         """Succeeds only once both the file and its row would survive a power cut.
 
-        An instance whose UID is in `unless` is acknowledged and discarded.
+        An instance that is not `wanted` is acknowledged and discarded.
         """
         site = self._site
         try:
             if site.store.free_bytes() - len(data) < site.settings.listener.min_free_mb * 1e6:
                 log.error("refused an instance: the disk has less than listener.min_free_mb left")
                 return Status.OUT_OF_RESOURCES
-            return self._keep(data, sender, request, unless)
+            return self._keep(data, sender, request, origin, wanted)
         except OSError, MemoryError, SQLAlchemyError:
             log.exception("could not keep an instance")
             return Status.OUT_OF_RESOURCES
 
-    def _keep(self, data: bytes, sender: str, request: Analyse, unless: Container[str]) -> Status:
+    def _keep(
+        self,
+        data: bytes,
+        sender: str,
+        request: Analyse,
+        origin: Origin,
+        wanted: Callable[[Header], bool],
+    ) -> Status:
         with self._site.store.stage(data) as file:
             try:
                 header = read_start(file.path)
+                note = note_in(file.path, header)
             except DAMAGED as error:
                 raise_if_failure(error)
-                header = None
+                header = note = None
             if header is None or not any(map(header.text, NAMING)):
                 log.warning("refused an instance whose header cannot be parsed")
                 return Status.CANNOT_UNDERSTAND
-            if is_own(header) or header.uid("SOPInstanceUID") in unless:
+            if is_own(header) or not wanted(header):
                 return Status.SUCCESS
-            note = note_in(file.path, header)
             if note and not note.sop_uids:
                 return Status.SUCCESS
             arrival = Arrival(
@@ -75,13 +89,17 @@ class Intake:
                 sop_uid=header.uid("SOPInstanceUID"),
                 size=len(data),
                 sender=sender,
+                origin=origin,
                 rejection_code=note.code if note else "",
                 rejected_uids=note.sop_uids if note else frozenset(),
             )
-            if note or request != LIVE or not self._record_with_others(arrival, file):
+            is_usual = not note and request == LIVE and origin is Origin.UNASKED
+            if not (is_usual and self._record_with_others(arrival, file)):
                 with self._site.database.write() as session:
-                    record_instance(session, arrival, request)
-                    self._site.store.admit(file)
+                    if record_instance(session, arrival, request):
+                        self._site.store.admit(file)
+                    else:
+                        log.warning("discarded a moved instance of another patient or study")
         return Status.SUCCESS
 
     def _record_with_others(self, arrival: Arrival, file: Staged) -> bool:

@@ -92,12 +92,13 @@ def carry_out_next(site: Site, source: Source, puller: Puller) -> bool:
 
 
 def _pull_all(site: Site, order: PullOrder, puller: Puller) -> str | None:
-    """Returns why some study is incomplete."""
+    """Returns why some study is incomplete, or was not found."""
     exact = dict(order.query)
     days = [exact.pop(key, None) for key in ("first_day", "last_day")]
     first_day, last_day = (date.fromisoformat(day) if day else None for day in days)
     studies = puller.search(query_of(first_day, last_day, **exact))
-    counts, problem = Counter[Fate](), None
+    counts = Counter[Fate]()
+    problem = f"{order.source} has no such study" if exact and not studies else None
 
     def is_wanted() -> bool:
         with site.database.write() as session:

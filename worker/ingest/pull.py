@@ -4,16 +4,17 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from enum import StrEnum
 
 from db import chain
-from db.database import now
 from db.queue import arrivals, jobs, pulls
-from db.queue.requests import LIVE, Analyse
+from db.queue.pulls import Origin
+from db.queue.requests import LIVE, Analyse, Batch
 from dicom_io.network.archive import nothing
 from dicom_io.network.send import Rejected, Throttled, Unreachable
 from dicom_io.network.status import Status
+from dicom_io.reading.header import Header
 from worker.ingest.intake import Intake
 from worker.ingest.remotes import archive_of
 from worker.ingest.search import ListedSeries, ListedStudy, Query, find_studies, list_series
@@ -27,6 +28,7 @@ PATIENCE_SECONDS = 600
 """How long a source that has answered once may be away, or busy."""
 PAUSES_SECONDS = (1, 2, 4)
 """Between tries that bring nothing, while the source is there."""
+MOVE_HINT = "for C-MOVE the listener must run, and be known to it: see the listener's log"
 
 
 class Fate(StrEnum):
@@ -48,7 +50,7 @@ class Pulled:
 class _Progress:
     study: ListedStudy
     request: Analyse
-    since: datetime
+    """What its images ask for as they come. Only a whole study asks to be delivered."""
     kept: set[str] = field(default_factory=set)
     retrieved: set[ListedSeries] = field(default_factory=set)
     moves: bool = False
@@ -60,6 +62,22 @@ class _Progress:
         if series in self.retrieved:
             return missing and not series.is_note
         return missing or not series.exact
+
+    def shortfall(self, listing: list[ListedSeries]) -> int:
+        """Where the source lists no instances, its count is all that tells of missing ones."""
+        images = [series for series in listing if not series.is_note]
+        expected = sum(len(series.sop_uids) or int(series.count or 0) for series in images)
+        return max(expected - len(self.kept), 0)
+
+    def wants(self, header: Header) -> bool:
+        """After a merge, an archive may list a study under one patient and send another's files."""
+        if header.text("StudyInstanceUID") != self.study.uid:
+            self.problem = "it sent another study than was asked for"
+        elif self.study.patient_id not in ("", header.text("PatientID")):
+            self.problem = "its files name another PatientID than its index does"
+        else:
+            return header.uid("SOPInstanceUID") not in self.kept
+        return False
 
 
 def _contents(study: ListedStudy, listing: list[ListedSeries]) -> str:
@@ -96,33 +114,33 @@ class Puller:
             return Pulled(Fate.INCOMPLETE, problem=str(error))
 
     def _pull(self, study: ListedStudy, request: Analyse, listing: list[ListedSeries]) -> Pulled:
-        with self._site.database.read() as session:
-            progress = _Progress(study=study, request=request, since=now(session))
+        progress = _Progress(study=study, request=LIVE if request == LIVE else Batch())
         self._count(progress)
         before, complete = len(progress.kept), not any(map(progress.lacks, listing))
         last = self.listing(study) if complete else listing
         if any(map(progress.lacks, last)):
             last = self._fetch(progress, last)
         new = max(len(progress.kept) - before, 0)
-        if lacking := [*filter(progress.lacks, last)]:
-            return Pulled(Fate.INCOMPLETE, new, self._give_up(progress, lacking))
+        if any(map(progress.lacks, last)) or progress.shortfall(last):
+            return Pulled(Fate.INCOMPLETE, new, self._give_up(progress, last))
         settled = last == listing and all(series.exact for series in last)
         with self._site.database.write() as session:
-            here = pulls.studies_of(session, study.uid, study.patient_id, progress.since)
-            asked = [n for n in here if request != LIVE and arrivals.ask(session, n, request)]
             pulls.release(session, study.uid, _contents(study, last))
+            here = pulls.studies_of(session, study.uid, study.patient_id)
+            asked = [n for n in here if request != LIVE and arrivals.ask(session, n, request)]
             for study_id in asked if settled else ():
                 jobs.enqueue_quiet_study(session, study_id, timedelta(0))
         return Pulled(Fate.FETCHED if new else Fate.HERE, new)
 
-    def _give_up(self, progress: _Progress, lacking: list[ListedSeries]) -> str:
+    def _give_up(self, progress: _Progress, listing: list[ListedSeries]) -> str:
         """After a C-MOVE that it confirmed, images may yet come, and must not pass for live."""
         if not (progress.moves and progress.retrieved and progress.request != LIVE):
             with self._site.database.write() as session:
                 pulls.release(session, progress.study.uid, None)
-        count = len({each for series in lacking for each in series.sop_uids} - progress.kept)
-        why = progress.problem or "it reported success, but they have not been taken in"
-        hint = "; C-MOVE needs the listener running, and known to it" if progress.moves else ""
+        listed = {each for series in filter(progress.lacks, listing) for each in series.sop_uids}
+        count = len(listed - progress.kept) or progress.shortfall(listing)
+        why = progress.problem or "it left them out, or they were damaged"
+        hint = f"; {MOVE_HINT}" if progress.moves else ""
         return f"{count or 'some'} instance(s) did not come: {why}{hint}"
 
     def _fetch(self, progress: _Progress, listing: list[ListedSeries]) -> list[ListedSeries]:
@@ -130,15 +148,16 @@ class Puller:
         time.sleep(max(self._next_start - time.monotonic(), 0))
         self._next_start = time.monotonic() + 60 / self._source.studies_per_minute
         progress.moves = self._patiently(self._archive.retrieval) == "C-MOVE"
-        at_listener = progress.request if progress.moves else LIVE
+        study, mover = progress.study, self._source.ae_title if progress.moves else None
+        with self._site.database.write() as session:
+            pulls.hold(session, study.uid, study.patient_id, progress.request, mover)
 
-        def hold() -> None:
+        def renew() -> None:
             with self._site.database.write() as session:
-                pulls.hold(session, progress.study.uid, at_listener)
+                pulls.renew(session, study.uid)
 
-        hold()
         pauses = list(PAUSES_SECONDS)
-        with Ticker("pull hold", pulls.HOLD.total_seconds() / 4, hold, wait_first=True):
+        with Ticker("pull hold", pulls.HOLD.total_seconds() / 4, renew, wait_first=True):
             while lacking := [*filter(progress.lacks, listing)]:
                 before = len(progress.kept)
                 for series in lacking:
@@ -155,7 +174,7 @@ class Puller:
     def _count(self, progress: _Progress) -> None:
         study = progress.study
         with self._site.database.read() as session:
-            here = pulls.studies_of(session, study.uid, study.patient_id, progress.since)
+            here = pulls.studies_of(session, study.uid, study.patient_id)
             progress.kept = pulls.kept_uids(session, here)
 
     def _retrieve(self, progress: _Progress, series: ListedSeries) -> None:
@@ -164,7 +183,9 @@ class Puller:
                 progress.problem = "an object is larger than listener.max_object_mb"
                 return
             sender = self._source.ae_title
-            status = self._intake.take(data, sender, progress.request, unless=progress.kept)
+            status = self._intake.take(
+                data, sender, progress.request, origin=Origin.FETCHED, wanted=progress.wants
+            )
             if status is Status.OUT_OF_RESOURCES:
                 raise OSError("the disk is nearly full or the database is away")
 

@@ -7,8 +7,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
+from db.queue.pulls import Origin
 from db.queue.vitals import BEAT
 from dicom_io.network.receive import Acceptor, Listener
 from dicom_io.network.sockets import server_context
@@ -40,8 +42,9 @@ def listening(site: Site) -> Iterator[None]:
         max_object_bytes=int(config.max_object_mb * 1e6),
         tls=server_context(**config.tls.model_dump()) if config.tls else None,
     )
+    take = Intake(site).take
     try:
-        listener = Listener(acceptor, Intake(site).take)
+        listener = Listener(acceptor, take, partial(take, origin=Origin.MOVED))
     except OSError as error:
         raise ConfigError(f"listener: cannot use {config.host}:{config.port} ({error})") from error
     log.info("listening as %s on %s:%d", config.ae_title, config.host, config.port)

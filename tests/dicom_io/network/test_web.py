@@ -3,7 +3,7 @@
 import json
 import ssl
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -75,6 +75,16 @@ def test_every_page_is_read(warning):
 
     with serving(answer) as (url, _):
         assert studies(configured(url)) == known
+
+
+@pytest.mark.parametrize("warning", [MORE, {}], ids=["announced", "unannounced"])
+def test_an_offset_past_the_end_may_be_refused(warning):
+    def answer(query):
+        is_first = query.get("offset", ["0"]) == ["0"]
+        return (200, JSON | warning, listed("1.1")) if is_first else (400, {}, b"")
+
+    with serving(answer) as (url, _), pytest.raises(Rejected) if warning else nullcontext():
+        assert studies(configured(url)) == ["1.1"]
 
 
 @pytest.mark.parametrize("reply", [(204, {}, b""), (200, JSON, [])])

@@ -1,22 +1,25 @@
 """Studies pulled from a real Orthanc, and their results returned to it."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import date, timedelta
 from itertools import count
 
 import pytest
 from pydicom import uid
+from pynetdicom import build_context
 
 from db.database import Conflict
 from db.queue import jobs, orders, pulls
+from db.queue.pulls import Origin
 from db.queue.requests import Batch
 from db.results.erasure import erase
-from dicom_io.network.dimse import DimseArchive
-from dicom_io.network.send import Rejected, Throttled
+from dicom_io.network.dimse import FIND, DimseArchive
+from dicom_io.network.send import Peer, Rejected, Throttled, associated
 from dicom_io.network.web import WebArchive
 from tests.support.bench import Bench
 from tests.support.pacs import rejection_note
-from tests.support.servers import Orthanc
+from tests.support.servers import LOOPBACK, Orthanc
 from tests.support.stand_ins import capture, localiser
 from tests.support.studies import Scan
 from worker.cli.demo import free_port
@@ -214,6 +217,97 @@ def test_part_of_a_study_is_held_back_while_its_pull_may_go_on(
         assert pull(bench, stored).instances == 38
 
 
+@pytest.mark.parametrize("moment", [1, 2], ids=["before the first image", "midway"])
+def test_a_study_that_is_pushed_during_its_move_is_live(
+    moment, orthanc, port, tiny, tmp_path, monkeypatch
+):
+    scan, first = new_study(tiny)
+    files = scan.files()
+    orthanc.put(files[:2] + files[-2:])
+    (pushed := tmp_path / "pushed").write_bytes(files[0])
+
+    def push():
+        peer = Peer(ae_title="CINEBEAT", host=LOOPBACK, port=port, calling_ae_title="ORTHANC")
+        with DimseArchive(peer).storing([pushed]) as storage:
+            storage.store(pushed)
+
+    at_call(monkeypatch, DimseArchive, "retrieve", moment, push)
+    with bench_of(tmp_path, orthanc.dimse, port, retrieve="move") as bench, listening(bench.site):
+        assert pull(bench, first).fate is Fate.FETCHED
+        bench.enqueue()
+        assert bench.sql("SELECT request FROM jobs") == [("{}",)]
+
+
+def test_ctrl_c_aborts_the_association(orthanc):
+    peer = Peer(**orthanc.dimse, calling_ae_title="CINEBEAT")
+    with pytest.raises(KeyboardInterrupt), associated(peer, [build_context(FIND)]) as association:
+        raise KeyboardInterrupt
+    assert association.is_aborted
+
+
+@pytest.mark.parametrize(
+    ("mover", "senders", "live"),
+    [
+        ("PACS", ["PACS", "PACS"], False),
+        ("PACS", ["NODE1", "NODE2"], False),
+        ("PACS", ["SCANNER", "PACS"], True),
+        (None, ["PACS"], True),
+    ],
+)
+def test_an_archive_that_marks_nothing_is_told_by_its_title(mover, senders, live, tiny, tmp_path):
+    scan, first = new_study(tiny)
+    with Bench(tmp_path) as bench:
+        with bench.write() as session:
+            pulls.hold(session, first.StudyInstanceUID, first.PatientID, Batch(), mover)
+        for file, sender in zip(Scan(scan.slices[:1]).files(), senders, strict=False):
+            Intake(bench.site).take(file, sender)
+        bench.enqueue()
+        assert queued(bench) == ([(1,)] if live else [])
+
+
+def test_a_moved_image_that_comes_late_is_not_live_and_an_unasked_one_is_dropped(tiny, tmp_path):
+    (asked, first), (unasked, _) = new_study(tiny), new_study(tiny)
+    with Bench(tmp_path) as bench:
+        with bench.write() as session:
+            pulls.hold(session, first.StudyInstanceUID, first.PatientID, Batch(), "PACS")
+            pulls.release(session, first.StudyInstanceUID, None)
+        for scan in (asked, unasked):
+            Intake(bench.site).take(Scan(scan.slices[:1]).files()[0], "PACS", origin=Origin.MOVED)
+        bench.enqueue()
+        assert (queued(bench), len(bench.stored_files())) == ([(2,)], 1)
+
+
+@pytest.mark.parametrize("way", ["get", "move"])
+def test_files_of_another_patient_than_the_index_names_are_not_taken(
+    way, orthanc, port, tiny, tmp_path
+):
+    scan, first = new_study(tiny)
+    orthanc.put(scan.files()[:1])
+    with bench_of(tmp_path, orthanc.dimse, port, retrieve=way) as bench, listening(bench.site):
+        puller = puller_of(bench)
+        (study,) = puller.search(Query(study_uid=first.StudyInstanceUID))
+        pulled = puller.pull(replace(study, patient_id="MERGED"), Batch(deliver=True))
+        assert (pulled.fate, bench.sql("SELECT id FROM studies")) == (Fate.INCOMPLETE, [])
+        assert ("another PatientID" if way == "get" else "listener's log") in pulled.problem
+
+
+def test_part_of_a_study_is_not_delivered_even_if_only_a_count_tells(
+    orthanc, tiny, tmp_path, monkeypatch
+):
+    scan, first = new_study(tiny)
+    orthanc.put(scan.files()[:8])
+    with bench_of(tmp_path, orthanc.dicomweb) as bench:
+        puller = puller_of(bench)
+        (study,) = puller.search(Query(study_uid=first.StudyInstanceUID))
+        (series,) = puller.listing(study)
+        unlisted = replace(series, sop_uids=frozenset(), exact=False, count=10)
+        monkeypatch.setattr(puller, "listing", lambda _: [unlisted])
+        assert "2 instance(s) did not come" in puller.pull(study, Batch(deliver=True)).problem
+        bench.work()
+        bench.work()
+        assert (len(bench.statuses()), bench.sql("SELECT id FROM deliveries")) == (1, [])
+
+
 def test_a_source_that_asks_for_a_pause_gets_one(orthanc, stored, tmp_path, monkeypatch):
     def throttle():
         raise Throttled(0)
@@ -304,5 +398,9 @@ def test_the_service_carries_out_orders_and_then_forgets_whom_they_named(
                 ("cancelled", None, {}, {}),
                 ("done", 1, {"fetched": 1}, {}),
             ]
+        with bench.write() as session:
+            ask(session, settings, "admin", accession="MISTYPED")
+        assert carry_out_next(*step)
+        assert bench.sql("SELECT state FROM pull_orders WHERE id = 3") == [("failed",)]
         assert stored.PatientID not in str(bench.sql("SELECT details FROM events"))
         assert queued(bench) == [(2,)]

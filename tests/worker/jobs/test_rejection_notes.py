@@ -10,11 +10,13 @@ from db.queue.requests import Batch
 from db.results.erasure import erase
 from db.results.reports import resend
 from db.states import Attention
+from dicom_io.network.status import Status
 from tests.support.bench import Bench
 from tests.support.pacs import Pacs, rejection_note
 from tests.support.servers import program
 from tests.support.stand_ins import said
 from tests.support.studies import assemble
+from worker.ingest.intake import Intake
 from worker.jobs.recipe import Recipe
 
 QUALITY, SAFETY, WORKLIST, EXPIRED, OF_INTEREST = "113001", "113037", "113038", "113039", "113000"
@@ -147,6 +149,11 @@ def test_other_selections_and_other_patients_notes_change_nothing(bench, tiny, p
     assert bench.sql("SELECT id, is_current FROM predictions WHERE study_id = 1") == [(1, 1)]
     decide(bench, 1, True)
     assert [said(report) for report in pacs.reports] == ["not reviewed", "reviewed"]
+
+
+def test_a_note_that_cannot_be_read_to_its_end_is_refused(bench, tiny):
+    note = rejection_note(tiny.images, SAFETY)
+    assert Intake(bench.site).take(note[:-20], "PACS") is Status.CANNOT_UNDERSTAND
 
 
 def test_a_note_does_not_deliver_an_imported_study(bench, tiny, pacs):
