@@ -6,7 +6,7 @@ from pathlib import Path
 from pydicom.uid import KeyObjectSelectionDocumentStorage
 
 from dicom_io.reading.files import open_dataset
-from dicom_io.reading.header import DAMAGED, Header, raise_if_failure
+from dicom_io.reading.header import Header
 from dicom_io.tolerance import tolerant
 
 QUALITY, PATIENT_SAFETY, WRONG_WORKLIST_ENTRY = "113001", "113037", "113038"
@@ -30,24 +30,21 @@ class RejectionNote:
 def note_in(path: Path, header: Header) -> RejectionNote | None:
     """`None` for any other object, such as a selection of key images.
 
-    A document that cannot be read to its end raises, because it may be a note.
+    A document that is damaged or too large raises, because it may be a note.
     """
     if header.uid("SOPClassUID") != KeyObjectSelectionDocumentStorage:
         return None
     document = open_dataset(path)
-    try:
-        title = Header(document.ConceptNameCodeSequence[0])
-        code = title.text("CodeValue") if title.text("CodingSchemeDesignator") == "DCM" else ""
-        if code not in REASONS:
-            return RejectionNote(code, frozenset()) if code == RETENTION_EXPIRED else None
-        studies = document.get("CurrentRequestedProcedureEvidenceSequence") or ()
-        series = [each for study in studies for each in study.get("ReferencedSeriesSequence") or ()]
-        uids = {
-            Header(reference).uid("ReferencedSOPInstanceUID")
-            for item in (*series, *(document.get("ContentSequence") or ()))
-            for reference in item.get("ReferencedSOPSequence") or ()
-        }
-    except DAMAGED as error:
-        raise_if_failure(error)
+    titles = document.get("ConceptNameCodeSequence")
+    if not titles or (title := Header(titles[0])).text("CodingSchemeDesignator") != "DCM":
         return None
+    if (code := title.text("CodeValue")) not in REASONS:
+        return RejectionNote(code, frozenset()) if code == RETENTION_EXPIRED else None
+    studies = document.get("CurrentRequestedProcedureEvidenceSequence") or ()
+    series = [each for study in studies for each in study.get("ReferencedSeriesSequence") or ()]
+    uids = {
+        Header(reference).uid("ReferencedSOPInstanceUID")
+        for item in (*series, *(document.get("ContentSequence") or ()))
+        for reference in item.get("ReferencedSOPSequence") or ()
+    }
     return RejectionNote(code, frozenset(uids - {""}))

@@ -75,8 +75,10 @@ class Intake:
                 note = note_in(file.path, header)
             except DAMAGED as error:
                 raise_if_failure(error)
-                header = note = None
-            if header is None or not any(map(header.text, NAMING)):
+                is_dicom = False
+            else:
+                is_dicom = any(map(header.text, NAMING))
+            if not is_dicom:
                 log.warning("refused an instance whose header cannot be parsed")
                 return Status.CANNOT_UNDERSTAND
             if is_own(header) or not wanted(header):

@@ -151,9 +151,10 @@ def test_other_selections_and_other_patients_notes_change_nothing(bench, tiny, p
     assert [said(report) for report in pacs.reports] == ["not reviewed", "reviewed"]
 
 
-def test_a_note_that_cannot_be_read_to_its_end_is_refused(bench, tiny):
+def test_a_note_that_is_too_large_to_read_is_refused(bench, tiny, monkeypatch):
+    monkeypatch.setattr("dicom_io.reading.elements.READS_PER_DOCUMENT", 100)
     note = rejection_note(tiny.images, SAFETY)
-    assert Intake(bench.site).take(note[:-20], "PACS") is Status.CANNOT_UNDERSTAND
+    assert Intake(bench.site).take(note, "PACS") is Status.CANNOT_UNDERSTAND
 
 
 def test_a_note_does_not_deliver_an_imported_study(bench, tiny, pacs):
