@@ -53,7 +53,7 @@ def candidates(sweeps: list[Stack]) -> list[Stack]:
         return not stack.same_view(view), *flaws, len(set(stack.loops) - set(stacks[stack].loops))
 
     resting = at_rest(sweeps)
-    takes = grouped(resting, lambda sweep: next(filter(sweep.like_for_like, resting)))
+    takes = grouped(resting, lambda sweep: next(filter(sweep.like_for_like, resting), sweep))
     # Of one protocol the latest take comes first, and the earlier ones fill it up.
     own = [reduce(Stack.merged, kin[::-1], sweep) for kin in takes for sweep in kin[::-1]]
     whole = ([loop for loop in stack.loops if loop not in stack.faults] for stack in own)

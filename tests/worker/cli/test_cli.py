@@ -158,7 +158,7 @@ def test_doctor_says_how_to_mend_each_fault_and_shows_no_password(pacs, tmp_path
     failed = [line.split(":")[0] for line in done.stdout.splitlines() if not line.startswith("ok")]
     assert (done.returncode, failed) == (
         1,
-        ["FAIL database", "FAIL broker", "FAIL destination GONE"],
+        ["FAIL database", "FAIL outbox", "FAIL broker", "FAIL destination GONE"],
     )
     assert "Start Redis" in done.stdout
     assert "hunter2" not in done.stdout + done.stderr
