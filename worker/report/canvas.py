@@ -49,8 +49,24 @@ def can_draw(text: str) -> bool:
     return all(name.startswith(("LATIN", "GREEK", "CYRILLIC", "MICRO")) for name in names)
 
 
-def wrapped(text: str, width: int, size: int) -> list[str]:
-    return textwrap.wrap(text, int(width / (0.54 * size)))
+@lru_cache(maxsize=4096)
+def _width(text: str, size: int, bold: bool) -> float:
+    return _font(size, bold).getlength(text)
+
+
+def wrapped(text: str, width: int, size: int, *, bold: bool = False) -> list[str]:
+    """By the font's own widths: capitals take half as much room again."""
+    longest = width // (2 * size)
+    lines: list[list[str]] = []
+    room = 0.0
+    for word in (part for whole in text.split() for part in textwrap.wrap(whole, longest)):
+        needed = _width(f"{word} ", size, bold)
+        if needed > room:
+            lines.append([])
+            room = width
+        lines[-1].append(word)
+        room -= needed
+    return [" ".join(line) for line in lines]
 
 
 def _supersampled(points: Sequence[Point]) -> list[Point]:

@@ -24,7 +24,7 @@ from worker.report.wording import headline, impression, limit_sources
 WIDTH, MARGIN, LINE = 1700, 24, 27
 RIGHT_LEFT, RIGHT_WIDTH = 1000, 676
 """Of the column that holds the table and the cascade."""
-MOST_LINES = 5
+MOST_LINES = 7
 """Of an impression."""
 CURVES = ("volume", "radius", "thickness")
 BULLSEYES = ("thickness_mm", "thickening_percent", "saliency_ed")
@@ -66,7 +66,7 @@ def _review_notes(edition: Edition) -> list[Note]:
 def _impression(result: Analysed, edition: Edition) -> list[str]:
     """The figure has one font, and no room for a long text. The PDF and the SR have both."""
     text = impression(result, edition.review.impression if edition.review else None)
-    lines = wrapped(text, WIDTH - 2 * MARGIN, 25)
+    lines = wrapped(text, WIDTH - 2 * MARGIN, 22, bold=True)
     if len(lines) > MOST_LINES or not can_draw(text):
         return ["The impression is in the PDF report."]
     return lines
