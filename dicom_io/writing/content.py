@@ -75,7 +75,6 @@ GROUPS = {
     "body": ("Patient", None),
     "saliency": ("Motion saliency", MYOCARDIUM),
 }
-BY_SEGMENT = ("thickness_mm", "thickening_percent")
 
 
 @cache
@@ -175,7 +174,7 @@ def function_groups(result: Analysed, *prefixes: str) -> list[Dataset]:
 def wall_groups(result: Analysed, scores: Sequence[str | None] | None) -> list[Dataset]:
     groups = []
     for index, segment in enumerate(table.AHA_SEGMENTS):
-        values = ((table.SEGMENTAL[key], result.segments[key][index]) for key in BY_SEGMENT)
+        values = ((m, result.segments[key][index]) for key, m in table.SEGMENTAL.items())
         content = [_measured(m, value) for m, value in values if value is not None]
         if scores and (score := scores[index]):
             content.append(items.code(WALL_MOTION, SCORES[score]))
@@ -204,7 +203,7 @@ def _step_group(position: int, step: Step, *, indexed: bool) -> Dataset:
         ]
     content += [
         items.number(private("SCORE", "Score, which matches from 0"), step.score, "1"),
-        items.number(Code("122157", "DCM", "Probability"), round(100 * step.probability, 1), "%"),
+        items.number(Code("122157", "DCM", "Probability"), step.percent, "%"),
         items.text(private("OUTCOME", "Outcome"), "matched" if step.matched else "not matched"),
     ]
     return group(f"Cascade step {position}", content)

@@ -7,6 +7,7 @@ from pipeline.measurements import MEASUREMENTS
 from pipeline.types import Direction, Finding, Interval, Numbers, Range
 
 SOURCE = "ACDC group criteria, in Zheng et al., Medical Image Analysis 2019, section 2.1"
+OUTSIDE_RANGE = "outside_range"
 PRESERVED_EF_PERCENT = 50
 PRESERVED_EF_SOURCE = "The usual clinical limit of a preserved LV ejection fraction"
 
@@ -60,7 +61,7 @@ def _crossings(
             )
     if reference and not reference.low <= value <= reference.high:
         yield _Crossing(
-            code="outside_range",
+            code=OUTSIDE_RANGE,
             direction="low" if value < reference.low else "high",
             sure=interval[1] < reference.low or interval[0] > reference.high,
             by_value=True,

@@ -60,6 +60,11 @@ class Step:
         return math.floor(100 * log_odds) / 100
 
     @property
+    def percent(self) -> float:
+        """The probability, rounded down for the same reason."""
+        return math.floor(1000 * self.probability) / 10
+
+    @property
     def start(self) -> float:
         """The mean training patient's score. It takes up the rounding, so the sum is exact."""
         return round(self.score - sum(term.share for term in self.terms), 2) + 0.0

@@ -1,7 +1,9 @@
 """Phrases that the PDF, the summary, the page and the terminal share."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from pipeline.interpret.impression import impression_by_thresholds
 from pipeline.measurements import FEATURES, MEASUREMENTS, PATTERNS, feature_text
 from pipeline.types import Diagnosis, Result, Step
 
@@ -16,9 +18,8 @@ class Reason(NamedTuple):
 
 
 def impression(result: Result, own: str | None = None) -> str:
-    """`own` is a reviewer's text. A result of the first release has only its findings."""
-    findings = " ".join(f"{finding.message}." for finding in result.findings)
-    return own or result.impression or findings or "No value is past a threshold."
+    """`own` is a reviewer's text."""
+    return own or result.impression or impression_by_thresholds(result)
 
 
 def headline(diagnosis: Diagnosis, chosen: str | None = None) -> str:
@@ -28,10 +29,16 @@ def headline(diagnosis: Diagnosis, chosen: str | None = None) -> str:
     return f"Suggested: {diagnosis.wording}" if diagnosis.label else diagnosis.wording.capitalize()
 
 
+def _each_once(sources: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(part for source in sources for part in source.split("; ")))
+
+
 def limit_sources(result: Result) -> list[str]:
-    """Of the findings, each once."""
-    each = (source for finding in result.findings for source in finding.source.split("; "))
-    return list(dict.fromkeys(each))
+    return _each_once(finding.source for finding in result.findings)
+
+
+def range_sources(result: Result) -> list[str]:
+    return _each_once(reference.source for reference in result.ranges.values())
 
 
 def signed(score: float) -> str:
@@ -65,9 +72,16 @@ def reasons(step: Step, diagnosis: Diagnosis) -> list[Reason]:
     return [Reason("Start", "", "", signed(step.start)), *shares, total]
 
 
+def _chance(step: Step) -> str:
+    """A model of a hundred patients is never certain."""
+    if not 0.01 <= step.probability <= 0.99:
+        return "over 99%" if step.matched else "under 1%"
+    return f"{step.percent}%"
+
+
 def odds(step: Step, diagnosis: Diagnosis) -> str:
     """The score as a chance and, where one feature decides the step, the cut-off in its unit."""
-    chance = f"That is a chance of {step.probability:.1%}; the cut-off is 50%."
+    chance = f"That is a chance of {_chance(step)}; the cut-off is 50%."
     if len(step.terms) != 1 or not (term := step.terms[0]).coefficient:
         return chance
     limit = feature_text(

@@ -47,6 +47,8 @@ def _drawn(
     with site.database.read() as session:
         analysis = kept.analysis(from_json(session.get_one(Document, prediction.id).result))
         previous = previous_of(session, prediction.study_id, storable(vars(about.identity)))
+    if review and stamp:
+        previous = None  # Today's last study need not be the one that the reviewer saw.
     context = document.Context(
         about=about,
         edition=edition_of(prediction, review, site.settings.report.organisation),

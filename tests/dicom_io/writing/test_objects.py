@@ -77,13 +77,12 @@ def test_the_report_holds_every_number_and_no_finding_of_health(folder, analysis
     for index, site in enumerate(AHA_SEGMENTS):
         items = groups[f"AHA segment {index + 1}"]
         assert items[2].ConceptCodeSequence[0].CodeValue == site.value
-        for key in ("thickness_mm", "thickening_percent"):
-            m = SEGMENTAL[key]
+        for key, m in SEGMENTAL.items():
             found = reports.numbers(items).get((m.code.value, m.unit, m.phase), [None])
             assert found == [analysis.result.segments[key][index]]
     for position, step in enumerate(analysis.result.diagnosis.steps, 1):
         numbers = reports.numbers(groups[f"Cascade step {position}"])
-        assert numbers["122157", "%", None] == [round(100 * step.probability, 1)]
+        assert 0 <= 100 * step.probability - numbers["122157", "%", None][0] < 0.1
         start, shares, score = (numbers[code, "1", None] for code in ("START", "SHARE", "SCORE"))
         assert [sum(start + shares)] == pytest.approx(score)
         assert (score[0] >= 0) == step.matched

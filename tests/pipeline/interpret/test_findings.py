@@ -100,23 +100,29 @@ def test_thresholds_hold_without_a_range():
     child = judged(Subject(age_years=12), lv_max_wall_mm=15, rv_ef_percent=25)
     assert [finding.code for finding in child.findings] == ["low_rv_ef", "thick_wall"]
     assert "within range" not in child.impression
-    assert child.impression.endswith("No reference range applies at this age.")
+    assert child.impression.endswith("those of adults. No reference range applies at this age.")
 
 
 def test_the_impression_tells_each_finding_with_its_value():
     sick = judged(lv_ef_percent=25, lv_edv_ml_m2=150, lv_esv_ml_m2=112, lv_max_wall_mm=17)
     assert sick.impression == (
-        "LV ejection fraction is low (25.0%), and the cavity is dilated (EDV 150.0 mL/m²). "
+        "LV ejection fraction is low (25.0%), and the LV is dilated (EDV 150.0 mL/m²). "
         "LV mass is within range (55.0 g/m²), and the wall is thick (up to 17.0 mm, mid "
-        "anteroseptal). RV ejection fraction is within range (55.0%), and its size is within "
+        "anteroseptal). RV ejection fraction is within range (55.0%), and RV size is within "
         "range (EDV 85.0 mL/m²). Also, LV ESV index is high."
     )
+
+
+def test_the_impression_says_why_a_value_within_its_range_has_a_finding():
+    text = judged(intervals={"rv_ef_percent": (38, 70)}, lv_edv_ml_m2=105).impression
+    assert "dilated (EDV 105.0 mL/m², within range, but past a threshold)" in text
+    assert "possibly low (55.0%, within range, but its interval crosses a threshold)" in text
 
 
 def test_the_impression_calls_nothing_normal_that_was_not_judged():
     unknown = dict.fromkeys(key for key in HEALTHY if key.endswith("m2") or key.startswith("rv"))
     assert judged(**unknown).impression == (
-        "LV ejection fraction is within range (60.0%), and its EDV is 160.0 mL. LV mass is "
+        "LV ejection fraction is within range (60.0%), and LV EDV is 160.0 mL. LV mass is "
         "110.0 g. The RV could not be measured. Size and mass are not judged without height and "
         "weight."
     )

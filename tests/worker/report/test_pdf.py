@@ -19,6 +19,7 @@ from tests.support.servers import program
 from worker.report.change import Previous, changes
 from worker.report.particulars import Particulars
 from worker.report.pdf.document import Context, report
+from worker.report.pdf.sections import wall_motion
 from worker.report.result import from_json
 from worker.report.slices import Slices
 
@@ -53,8 +54,8 @@ def drawn(cine, analysis):
             accession="A9",
         )
         about = Particulars(identity=identity, subject=MAN, scanner="Acme Vida, 3 T")
-        edition = Edition(software="1", model="m", review=review)
-        return report(result, slices, Context(about=about, edition=edition, **context))
+        context.setdefault("edition", Edition(software="1", model="m", review=review))
+        return report(result, slices, Context(about=about, **context))
 
     return draw
 
@@ -79,10 +80,15 @@ def test_a_signed_report_leads_with_the_reviewers_words(drawn, analysis):
     assert analysis.result.impression not in first
     assert "Reviewer's choice: reduced EF" in first
     assert "Suggested" not in first
-    assert "akinetic in basal inferior; normal in 3 of 16 segments" in first
+    assert "akinetic in basal inferior; normal in 3 of 16 segments; 12 not scored" in first
     assert "Signed electronically by Okafor Ada on 2027-01-05 at 09:30 UTC" in first
     thickening = analysis.result.segments["thickening_percent"][3]
     assert f"4. Basal inferior akinetic {thickening:.0f}" in " ".join(rest)
+
+
+def test_a_score_of_the_whole_wall_names_no_segment():
+    (sentence,) = wall_motion(["hypokinetic"] * 16)
+    assert sentence.endswith("hypokinetic in all 16 segments.")
 
 
 @pytest.mark.parametrize(
@@ -124,8 +130,18 @@ def test_the_change_since_the_last_study_is_told(drawn, analysis):
 
 def test_a_result_of_the_first_release_has_a_report(drawn, analysis):
     stored = json.loads((Path(__file__).parent / "release" / "analysed.json").read_text())
-    first = pdf_pages(drawn(replace(from_json(stored), cine=analysis.result.cine)))[0]
-    assert f"EF (%) {stored['lv']['ef_percent']}" in first
+    stored["lv"]["ef_percent"] = 43.0
+    pages = pdf_pages(drawn(replace(from_json(stored), cine=analysis.result.cine)))
+    assert "EF (%) 43.0" in pages[0]
+    assert "LV ejection fraction is borderline low (43.0%)" in pages[0]
+    assert "valve plane" not in " ".join(pages)
+
+
+def test_a_later_revision_says_that_it_replaces_the_earlier(drawn):
+    edition = Edition(software="1", model="m", revision=2, corrected=True, review=SIGNED)
+    words = "revision 2, with a reviewer's corrections. It replaces"
+    assert words in pdf_pages(drawn(edition=edition))[0]
+    assert words not in pdf_pages(drawn(edition=edition, stamp="SUPERSEDED"))[0]
 
 
 def test_contours_that_failed_their_checks_give_no_number_and_no_contour(cine, analysis):

@@ -35,3 +35,10 @@ def test_a_near_miss_reads_as_one_in_the_units_of_the_table():
     assert (ef.value, ef.average, total.share) == ("47.0%", "45.0%", "\N{MINUS SIGN}0.01")
     assert total.name.endswith("not matched")
     assert wording.odds(step, Diagnosis()).endswith("matches below 47.0%.")
+
+
+@pytest.mark.parametrize(
+    ("ef", "chance"), [(0.1, "over 99%"), (0.47001, "49.9%"), (0.8, "under 1%")]
+)
+def test_a_chance_is_never_certain_nor_on_the_wrong_side_of_the_cut_off(ef, chance):
+    assert f"chance of {chance};" in wording.odds(INFARCT.step({"lv_ef": ef}), Diagnosis())

@@ -47,6 +47,7 @@ def test_the_last_study_is_the_same_patients_latest_that_stands(bench, tiny, cli
     first, last = (pdf_pages(client.get(f"/results/{n}/report.pdf").content)[0] for n in (1, 6))
     assert "Since" not in first
     assert "Since 2024-01-01 (not reviewed)" in last
+    assert "Since" not in pdf_pages(client.get("/results/3/report.pdf").content)[0]
 
 
 def test_all_that_an_acceptance_sends_is_reviewed(tmp_path, scan, pacs, clients):

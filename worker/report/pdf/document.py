@@ -14,7 +14,7 @@ from worker.report.charts.shapes import Chart
 from worker.report.colours import MUTED, ON_PAPER, Colour
 from worker.report.particulars import Particulars
 from worker.report.pdf import sections
-from worker.report.pdf.frame import frame, signature
+from worker.report.pdf.frame import UNKNOWN, amendment, frame, signature
 from worker.report.pdf.typeset import typeset
 from worker.report.slices import Slices
 
@@ -70,6 +70,8 @@ def _frame(result: Analysed, context: Context) -> dict[str, Any]:
         cine.append(f"heart rate {MEASUREMENTS['body_heart_rate_bpm'].quantity(rate)}")
     study.append(["Cine", ", ".join(cine)])
     if surface := result.values.get("body_surface_m2"):
+        if patient[-1][1] == UNKNOWN:  # A result of the first release kept only the surface.
+            patient.pop()
         patient.append(["BSA", MEASUREMENTS["body_surface_m2"].quantity(surface)])
     return made
 
@@ -99,15 +101,17 @@ def report(result: Analysed, slices: Slices, context: Context) -> bytes:
         "scope": SCOPE if result.diagnosis.label and not (review and review.label) else "",
         "comment": edition.review.comment if edition.review else "",
         "signature": signature(edition),
+        "amendment": "" if context.stamp else amendment(edition),
         "cautions": [flag.message for flag in result.flags],
         "values": sections.values(result),
         "thickest": sections.thickest(result),
         "findings": [finding.message for finding in result.findings],
+        "basis": sections.basis(result, context.about.subject),
         "change": sections.change(result, previous),
         "segments": sections.segments(result, scores),
         "segment-note": " ".join(segment_notes(result)),
         "charts": _charts(result),
-        "method": sections.method(result, context.about.subject, corrected=edition.corrected),
+        "method": sections.method(result, corrected=edition.corrected),
         "pictures": [
             [moment, f"{MOMENTS[moment]} (phase {phase + 1} of {result.cine.phases})"]
             for moment, phase in phases.items()

@@ -6,6 +6,7 @@ from typing import Any
 
 from dicom_io.writing.edition import Edition
 from pipeline.measurements import DISCLAIMER
+from pipeline.types import Subject
 from worker.report.particulars import Particulars
 
 UNKNOWN = "not recorded"
@@ -38,10 +39,36 @@ def _listed(*parts: object) -> str:
 
 
 def signature(edition: Edition) -> str:
-    if (review := edition.review) is None:
-        return "Not signed. This is an algorithm's output, which no reader has reviewed."
-    action = "Signed electronically" if review.accepted else "Withdrawn"
-    return f"{action} by {person(review.reviewer)} on {review.at:%Y-%m-%d at %H:%M %Z}."
+    if review := edition.review:
+        action = "Signed electronically" if review.accepted else "Withdrawn"
+        return f"{action} by {person(review.reviewer)} on {review.at:%Y-%m-%d at %H:%M %Z}."
+    if edition.corrected:
+        return "Not signed. This is an algorithm's output, with corrections that nobody has signed."
+    return "Not signed. This is an algorithm's output, which no reader has reviewed."
+
+
+def amendment(edition: Edition) -> str:
+    """For a referrer who may hold an earlier report."""
+    if edition.revision == 1:
+        return ""
+    how = ", with a reviewer's corrections" if edition.corrected else ""
+    return f"This is revision {edition.revision}{how}. It replaces any earlier one of this study."
+
+
+def _body(subject: Subject) -> dict[str, str]:
+    years = subject.age_years
+    age = f"age {UNKNOWN}"
+    if years is not None:
+        age = f"{int(years)} years" if years >= 2 else f"{int(12 * years)} months"
+    sex = SEXES.get(subject.sex or "", "sex not given")
+    size = _listed(
+        subject.height_cm and f"{subject.height_cm:.0f} cm",
+        subject.weight_kg and f"{subject.weight_kg:.4g} kg",
+    )
+    return {
+        "Sex, age": f"{sex}, {age}" if subject.sex or years is not None else "",
+        "Body size": size,
+    }
 
 
 def frame(
@@ -52,7 +79,7 @@ def frame(
     body: bool = True,
     stamp: str | None = None,
 ) -> dict[str, Any]:
-    identity, subject = about.identity, about.subject
+    identity = about.identity
     patient: dict[str, str] = {}
     study: dict[str, str] = {}
     running = []
@@ -72,15 +99,8 @@ def frame(
         named["study "] = _day(identity.study_date)
         running = [label + _cut(text, 64) for label, text in named.items() if text]
     if body:
-        age = subject.age_years and (
-            f"{int(subject.age_years)} years" if subject.age_years >= 1 else "under 1 year"
-        )
-        patient["Sex, age"] = _listed(SEXES.get(subject.sex or ""), age)
+        patient |= _body(about.subject)
         study["Scanner"] = about.scanner
-        patient["Body size"] = _listed(
-            subject.height_cm and f"{subject.height_cm:.0f} cm",
-            subject.weight_kg and f"{subject.weight_kg:.4g} kg",
-        )
     return {
         "organisation": organisation,
         "particulars": [

@@ -58,6 +58,7 @@
 #let headed(columns, align, headings, cells) = table(
   columns: columns,
   align: align,
+  inset: (x: 4pt, y: 2.6pt),
   table.header(..headings.map(note)),
   ..cells,
 )

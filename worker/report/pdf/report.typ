@@ -2,6 +2,8 @@
 #let content = json("content.json")
 #show: sheet.with(content.frame)
 
+#show regex("(mL|g)/m²"): box
+
 #let marked(mark, body) = if mark == "" { body } else {
   text(weight: "bold", fill: if mark == "borderline" { amber } else { red }, body)
 }
@@ -16,7 +18,7 @@
 
 #if content.comment != "" [*Reviewer's comment:* #content.comment]
 
-#text(fill: if content.frame.signed { black } else { amber }, strong(content.signature))
+#text(fill: if content.frame.signed { black } else { amber }, strong(content.signature)) #content.amendment
 
 #if content.cautions.len() > 0 [
   = Cautions
@@ -42,6 +44,8 @@
 #content.thickest
 
 #if content.findings.len() > 0 { note(list(..content.findings)) }
+
+#note(content.basis)
 
 #if content.change != none {
   block(breakable: false, above: 1.6em)[
@@ -72,14 +76,13 @@
 = Method
 #for sentence in content.method { par(text(size: 8pt, sentence)) }
 
-#pagebreak(weak: true)
-#for (name, title) in content.pictures {
-  block(breakable: false, width: 100%)[
+#block(breakable: false, width: 100%, above: 1.6em)[
+  #for (name, title) in content.pictures [
     = #title
-    #align(center, image(name + ".svg", width: 100%, height: 106mm, fit: "contain"))
+    #align(center, image(name + ".svg", width: 100%, height: 96mm, fit: "contain"))
   ]
-}
-#note(content.legend)
+  #note(content.legend)
+]
 
 #pagebreak(weak: true)
 = Appendix: the suggested pattern

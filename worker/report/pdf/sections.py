@@ -18,16 +18,17 @@ from worker.report.change import Previous, changes
 
 Scores = Sequence[str | None] | None
 METHOD = (
-    "Short-axis cine, contoured by neural networks{corrected}. Volumes are sums of discs below the "
-    "valve plane, with papillary muscles and trabeculae in the cavity. Mass is at end-diastole "
-    "(ED), at 1.05 g/mL. Body surface area is by Mosteller's formula. Diameters run from "
-    "mid-septum to the lateral wall, on the last basal slice. Nothing but this cine is assessed: "
-    "no valve, atrium, tissue or finding outside the heart."
+    "Short-axis cine, contoured by neural networks{corrected}. Volumes are sums of discs{below}, "
+    "with papillary muscles and trabeculae in the cavity. Mass is at end-diastole (ED), at "
+    "1.05 g/mL. Body surface area is by Mosteller's formula.{diameters} Nothing but this cine is "
+    "assessed: no valve, atrium, tissue or finding outside the heart."
 )
+DIAMETERS = " Diameters run from mid-septum to the lateral wall, on the last basal slice."
 MARKS = (
     "A value is low or high if its whole interval lies past a limit. It is borderline if it lies "
     "outside its range and its interval reaches back in, or if its interval crosses a threshold. "
-    "An LV EF under 50% is at least borderline."
+    "Thresholds are fixed, so a value can be past one and within its range. An LV EF under 50% is "
+    "at least borderline."
 )
 
 
@@ -62,8 +63,11 @@ def thickest(result: Analysed) -> str:
 
 def wall_motion(scores: Scores) -> list[str]:
     """The reviewer's scores in a sentence, if there are any."""
-    if not scores:
+    if not scores or not any(scores):
         return []
+    lead = "Wall motion, as the reviewer scored it:"
+    if len(set(scores)) == 1:
+        return [f"{lead} {scores[0]} in all {len(scores)} segments."]
     scored = list(zip(SEGMENT_NAMES, scores, strict=True))
     parts = [
         f"{score} in {', '.join(names)}"
@@ -72,7 +76,9 @@ def wall_motion(scores: Scores) -> list[str]:
     ]
     if normal := scores.count(WALL_MOTION[0]):
         parts.append(f"normal in {normal} of {len(scores)} segments")
-    return [f"Wall motion, as the reviewer scored it: {'; '.join(parts)}."]
+    if unscored := scores.count(None):
+        parts.append(f"{unscored} not scored")
+    return [f"{lead} {'; '.join(parts)}."]
 
 
 def segments(result: Analysed, scores: Scores) -> list[dict[str, Any]]:
@@ -112,24 +118,39 @@ def change(result: Analysed, previous: Previous | None) -> dict[str, Any] | None
 def change_in_brief(result: Analysed, previous: Previous | None) -> list[str]:
     if previous is None or not (found := changes(result, previous.result)):
         return []
-    told = [
-        f"{each.measurement.phrase} {each.difference} ({each.verdict})"
-        for each in found
-        if each.exceeds or each.measurement.key == "lv_ef_percent"
+    told: dict[str, list[str]] = {}
+    for each in found:
+        if each.exceeds or each.measurement.key == "lv_ef_percent":
+            told.setdefault(each.verdict, []).append(f"{each.measurement.phrase} {each.difference}")
+    parts = [
+        f"{', '.join(own)} ({'each ' * (len(own) > 1)}{verdict})" for verdict, own in told.items()
     ]
-    return [f"Since {previous.name}: {'; '.join(told)}."] if told else []
+    return [f"Since {previous.name}: {'; '.join(parts)}."] if parts else []
 
 
-def method(result: Analysed, subject: Subject, *, corrected: bool) -> list[str]:
+def basis(result: Analysed, subject: Subject) -> str:
+    """What this patient's values and ranges rest on."""
+    unknown = [
+        name for name, fact in (("sex", subject.sex), ("age", subject.age_years)) if fact is None
+    ]
+    whom = " that any adult could have" if "age" in unknown else " at this age"
+    widest = f"With {' and '.join(unknown)} unknown, the ranges are the widest{whom}."
+    return " ".join([*([widest] if unknown and result.ranges else []), *basis_notes(result)])
+
+
+def method(result: Analysed, *, corrected: bool) -> list[str]:
+    """A result of the first release has no valve plane, diameters or marks."""
     paragraphs = [
-        METHOD.format(corrected=" and corrected by a reviewer" if corrected else ""),
-        " ".join([*basis_notes(result), MARKS]),
+        METHOD.format(
+            corrected=", with a reviewer's corrections" if corrected else "",
+            below=" below the valve plane" if result.bases else "",
+            diameters=DIAMETERS if "lv_edd_mm" in result.values else "",
+        ),
+        *([MARKS] if result.impression else []),
     ]
-    if sources := dict.fromkeys(reference.source for reference in result.ranges.values()):
-        known = subject.sex and subject.age_years is not None
-        whose = "for this sex and age" if known else "for any adult that this patient could be"
-        paragraphs.append(f"Ranges are those {whose}, from: {'; '.join(sources)}.")
-    if others := [each for each in wording.limit_sources(result) if each not in "; ".join(sources)]:
+    if sources := "; ".join(wording.range_sources(result)):
+        paragraphs.append(f"Ranges are by sex and age, from: {sources}.")
+    if others := [each for each in wording.limit_sources(result) if each not in sources]:
         paragraphs.append(f"Other limits: {'; '.join(others)}.")
     return paragraphs
 
