@@ -18,6 +18,7 @@ from pydicom.filereader import (
     read_sequence_item,
 )
 from pydicom.sequence import Sequence
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
 from dicom_io.reading.header import DAMAGED, Elements, Header, keep, raise_if_failure, tags_of
 from dicom_io.reading.streams import MAX_READS, Inflating, Metered, check_inflated
@@ -29,7 +30,9 @@ DEFER_BYTES = 2048
 READS_PER_FRAME = 2000
 """Each frame's functional groups add this to their file's allowance."""
 READS_PER_DOCUMENT = 500_000
-"""Enough for a rejection note that lists 10,000 images."""
+READS_PER_WALK = 6_000_000
+"""A walk keeps nothing, so this only bounds its time. A note that lists 100,000 images fits."""
+ITEM_GROUP = 0xFFFE
 META_GROUP, COMMAND_GROUP = 2, 0
 UNDEFINED_LENGTH = 0xFFFFFFFF
 META = tags_of("MediaStorageSOPClassUID", "MediaStorageSOPInstanceUID", "TransferSyntaxUID")
@@ -38,8 +41,8 @@ SHARED_GROUPS, FRAME_GROUPS, PIXELS = tags_of(
 )
 GROUPS = (SHARED_GROUPS, FRAME_GROUPS)
 _STOPS = {*GROUPS, PIXELS}
-_ABOUT_THE_FRAME = {tag for tag, entry in DicomDictionary.items() if entry[0] == "SQ"}
-_ABOUT_THE_FRAME -= {*tags_of("ReferencedImageSequence", "DerivationImageSequence")}
+_SEQUENCES = {tag for tag, entry in DicomDictionary.items() if entry[0] == "SQ"}
+_ABOUT_THE_FRAME = _SEQUENCES - {*tags_of("ReferencedImageSequence", "DerivationImageSequence")}
 
 Element = DataElement | RawDataElement
 
@@ -165,12 +168,28 @@ class Parser:
         if length != UNDEFINED_LENGTH:
             self._stream.seek(end)
 
-    def read_whole(self) -> Dataset:
-        """A document with its sequences. Pixels are left out."""
+    def read_whole(self, last: int = PIXELS - 1) -> Dataset:
+        """A document with its sequences, up to the tag `last`."""
         self._stream.reads_left = READS_PER_DOCUMENT
         return read_dataset(
-            self._stream, self._implicit, self._little, stop_when=lambda tag, *_: tag == PIXELS
+            self._stream, self._implicit, self._little, stop_when=lambda tag, *_: tag > last
         )
+
+    def walk(self) -> Iterator[tuple[int, bytes]]:
+        """The rest of a document, at every depth. Sequences and long values come empty."""
+        self._stream.reads_left, order = READS_PER_WALK, "<" if self._little else ">"
+        while len(start := self._stream.read(8)) == 8:
+            group, number, length = struct.unpack(f"{order}HHL", start)
+            tag, vr = group << 16 | number, ""
+            if not (self._implicit or group == ITEM_GROUP or _is_implicit(start)):
+                vr, (length,) = start[4:6].decode(), struct.unpack(f"{order}H", start[6:])
+            if vr in EXPLICIT_VR_LENGTH_32:
+                (length,) = struct.unpack(f"{order}L", self._stream.read(4))
+            if group == ITEM_GROUP or tag in _SEQUENCES or length == UNDEFINED_LENGTH:
+                length = 0
+            if length > DEFER_BYTES:
+                self._stream.seek(self._stream.tell() + length)
+            yield tag, self._stream.read(length) if 0 < length <= DEFER_BYTES else b""
 
 
 def _metered(source: BinaryIO | Inflating) -> Any:

@@ -32,6 +32,7 @@ MR_IMAGES = (uid.MRImageStorage, *MULTI_FRAME, "")
 SKIMMED = tags_of(
     *("SOPClassUID", "Manufacturer", "ImageType", "ScanningSequence", "ScanOptions"),
     *("SequenceName", "InversionTime", "SeriesDescription", "SeriesInstanceUID", "SeriesNumber"),
+    "CardiacNumberOfImages",
 )
 """What shows most images to be no cine. Any that these let through are read in full."""
 TRIGGER = ("TriggerTime", "NominalCardiacTriggerDelayTime")

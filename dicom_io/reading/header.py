@@ -90,6 +90,11 @@ def keep(elements: Iterable[DataElement | RawDataElement], until: int = 1 << 32)
     return kept
 
 
+def as_uid(text: str) -> str:
+    """As it was sent, less what no reference to it could hold."""
+    return re.sub(r"[^0-9A-Za-z._-]", "", text)[:64]
+
+
 class Header:
     """The standard attributes of a file or of one frame. It holds no sequence and no bulk data."""
 
@@ -120,8 +125,7 @@ class Header:
         return ""
 
     def uid(self, keyword: str) -> str:
-        """As it was sent, less what no reference to it could hold."""
-        return re.sub(r"[^0-9A-Za-z._-]", "", self.text(keyword))[:64]
+        return as_uid(self.text(keyword))
 
     def numbers(self, keyword: str, count: int) -> tuple[float, ...] | None:
         try:

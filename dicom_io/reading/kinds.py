@@ -1,5 +1,6 @@
 """Tells from a frame's header whether it could be part of a plain cine, and how it was made."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -17,7 +18,9 @@ _BY_IMAGE_TYPE = {
 }
 _MAP = re.compile(r"(^|[ _])MAP$|^T[12].?MAP|^ADC$|^ECV$")
 _VELOCITY_ENCODED = re.compile(r"_v\d+", re.IGNORECASE)
-_NOT_AT_REST = re.compile(r"stress|dobut|adenos|regaden|exercise|(?<![a-z])tag|flow", re.IGNORECASE)
+_NOT_AT_REST = re.compile(
+    r"stress|dobut|adenos|regaden|exercise|(?<![a-z])tag|flow(?!.?(comp|art))", re.IGNORECASE
+)
 _AT_REST = re.compile(r"(?<![a-z])(rest|baseline|pre.?stress)", re.IGNORECASE)
 _PROCESSING = {"DERIVED", "ND", "DIS2D", "DIS3D", "NORM", "FIL"}
 BEAT_RANGE_MS = (270, 2500)
@@ -32,13 +35,14 @@ def why_not_cine(header: Header) -> str | None:
             return kind
     sequence, options = header.texts("ScanningSequence"), header.text("ScanOptions")
     inverted = "IR" in sequence or header.text("InversionRecovery") == "YES"
+    has_phases = (header.number("CardiacNumberOfImages") or 0) > 1
     checks = {
         "a parameter map": any(map(_MAP.search, types)),
         "a colour image": (header.number("SamplesPerPixel") or 1) != 1
         or header.text("PhotometricInterpretation") == "PALETTE COLOR",
         "inversion recovery": inverted or (header.number("InversionTime") or 0) > 0,
         "perfusion": header.text("SaturationRecovery") == "YES",
-        "echo planar or spin echo": "EP" in sequence or "SE" in sequence,
+        "echo planar or spin echo": "SE" in sequence or ("EP" in sequence and not has_phases),
         "phase contrast": header.text("PhaseContrast") == "YES"
         or "VASCPC" in options
         or bool(_VELOCITY_ENCODED.search(header.text("SequenceName"))),
@@ -48,7 +52,7 @@ def why_not_cine(header: Header) -> str | None:
 
 
 def _near(one: float | None, other: float | None, share: float) -> bool:
-    return not one or not other or abs(one - other) <= share * max(one, other)
+    return not one or not other or math.isclose(one, other, rel_tol=share)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,9 +92,13 @@ class Protocol:
 
     @property
     def copy_rank(self) -> tuple[bool, ...]:
-        """Lowest for an original that is corrected for distortion."""
+        """Lowest for a copy that is corrected for distortion, and then for an original."""
         corrected = bool(self.processing & {"DIS2D", "DIS3D"})
-        return "DERIVED" in self.processing, "ND" in self.processing, not corrected
+        return (
+            "ND" in self.processing and not corrected,
+            "DERIVED" in self.processing,
+            not corrected,
+        )
 
 
 def _called_special(description: str, protocol_name: str) -> int:
@@ -126,6 +134,8 @@ class Gating:
     phases: int
     """0 if the header does not say."""
     retrospective: bool
+    prospective: bool
+    """Neither, if the header does not say."""
     measured_ms: float | None
     stated_ms: float | None
     """The measured RR interval, or else the one that the scan was prescribed with."""
@@ -144,6 +154,7 @@ def read_gating(header: Header) -> Gating:
     return Gating(
         phases=int(count) if 1 < count <= MAX_PHASES else 0,
         retrospective="RETRO" in technique.upper(),
+        prospective=technique == "PROSPECTIVE",
         measured_ms=measured_ms,
         stated_ms=beat_ms(measured_ms, *prescribed),
     )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydicom.uid import KeyObjectSelectionDocumentStorage
 
-from dicom_io.reading.files import open_dataset
-from dicom_io.reading.header import Header
+from dicom_io.reading.elements import parsing
+from dicom_io.reading.header import Header, as_uid, tags_of
 from dicom_io.tolerance import tolerant
 
 QUALITY, PATIENT_SAFETY, WRONG_WORKLIST_ENTRY = "113001", "113037", "113038"
@@ -17,6 +17,9 @@ REASONS = {
     PATIENT_SAFETY: "rejected by the PACS for patient safety reasons",
     WRONG_WORKLIST_ENTRY: "rejected by the PACS for an incorrect worklist entry",
 }
+TITLE, REFERENCE = tags_of("ConceptNameCodeSequence", "ReferencedSOPInstanceUID")
+EVIDENCE, CONTENT = tags_of("CurrentRequestedProcedureEvidenceSequence", "ContentSequence")
+"""The two lists of a note. Other sequences, between them, refer to other objects."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,15 @@ def note_in(path: Path, header: Header) -> RejectionNote | None:
     """
     if header.uid("SOPClassUID") != KeyObjectSelectionDocumentStorage:
         return None
-    document = open_dataset(path)
-    titles = document.get("ConceptNameCodeSequence")
-    if not titles or (title := Header(titles[0])).text("CodingSchemeDesignator") != "DCM":
-        return None
-    if (code := title.text("CodeValue")) not in REASONS:
-        return RejectionNote(code, frozenset()) if code == RETENTION_EXPIRED else None
-    studies = document.get("CurrentRequestedProcedureEvidenceSequence") or ()
-    series = [each for study in studies for each in study.get("ReferencedSeriesSequence") or ()]
-    uids = {
-        Header(reference).uid("ReferencedSOPInstanceUID")
-        for item in (*series, *(document.get("ContentSequence") or ()))
-        for reference in item.get("ReferencedSOPSequence") or ()
-    }
+    with parsing(path) as parser:
+        titles = parser.read_whole(last=TITLE).get("ConceptNameCodeSequence")
+        if not titles or (title := Header(titles[0])).text("CodingSchemeDesignator") != "DCM":
+            return None
+        if (code := title.text("CodeValue")) not in REASONS:
+            return RejectionNote(code, frozenset()) if code == RETENTION_EXPIRED else None
+        uids, section = set(), 0
+        for tag, value in parser.walk():
+            section = tag if EVIDENCE <= tag <= CONTENT else section
+            if tag == REFERENCE and section in (EVIDENCE, CONTENT):
+                uids.add(as_uid(value.decode("latin-1")))
     return RejectionNote(code, frozenset(uids - {""}))

@@ -7,10 +7,9 @@ from statistics import median_high
 import numpy as np
 
 from dicom_io.reading.frames import Frame
-from dicom_io.reading.grid import Grid, typical_frame, upright_grid
+from dicom_io.reading.grid import Floats, Grid, typical_frame, upright_grid
 from dicom_io.reading.pixels import decode
-from dicom_io.selection.cycle import Images, one_beat, resampled, unlikeness
-from dicom_io.selection.grouping import grouped
+from dicom_io.selection.cycle import Images, distances, one_beat, resampled
 from dicom_io.selection.loops import Loop
 from dicom_io.selection.notes import left_out, stack_flags
 from dicom_io.selection.stacks import Stack
@@ -32,21 +31,12 @@ class DicomExam(Exam):
 def assemble(stack: Stack, long_axis: list[Loop], sweeps: list[Stack]) -> DicomExam:
     typical = typical_frame([loop.first for loop in stack.ordered])
     grid = upright_grid(typical, stack.normal, stack.mirror)
-    slices, sources = {}, {}
-    for number, loop in enumerate(stack.ordered, 1):
-        images, sources[loop] = _decoded(loop, f"slice {number} of {len(stack.loops)}")
-        slices[loop] = grid.take(images, loop.grid, smooth=True)
-    beats = {loop: loop for loop in stack.ordered}
-    unsure = [s for s in beats if not (s.beat_ms and s.beat_ms == s.gating.measured_ms)]
-    for alike in grouped(unsure, lambda loop: len(loop.phases)):
-        by_lag = unlikeness([slices[loop] for loop in alike])
-        beats |= {loop: one_beat(loop, by_lag) for loop in alike}
-    loops = list(beats.values())
-    count = median_high(len(loop.phases) for loop in loops)
-    pixels = np.empty((count, len(loops), *grid.shape), np.float32)
-    for index, (loop, beat) in enumerate(beats.items()):
-        pixels[:, index], nearest = resampled(slices.pop(loop)[: len(beat.phases)], count)
-        sources[loop] = [sources[loop][phase] for phase in nearest]
+    pixels, frames, slices = _stacked(stack.ordered, grid)
+    loops = [one_beat(loop, slices) for loop in stack.ordered]
+    if [loop.phases for loop in loops] != [loop.phases for loop in stack.ordered]:
+        del pixels  # decoded again, so that the stack is never held twice
+        pixels, frames, _ = _stacked(loops, grid)
+    count = len(pixels)
     times_ms = [loop.order for loop in loops if len(loop.phases) == count]
     beats_ms = [loop.beat_ms for loop in loops if loop.beat_ms and len(loop.phases) == count]
     below_first_mm = grid.origin_mm @ stack.normal - stack.depths_mm[0]
@@ -64,11 +54,23 @@ def assemble(stack: Stack, long_axis: list[Loop], sweeps: list[Stack]) -> DicomE
         long_axis=tuple(filter(None, map(_long_axis_cine, long_axis))),
         subject=read_subject(loops),
         flags=tuple(stack_flags(stack, loops, sweeps)),
-        frames=[list(phase) for phase in zip(*sources.values(), strict=True)],
+        frames=[list(phase) for phase in zip(*frames, strict=True)],
         grid=grid,
         typical=typical,
         left_out=tuple(loop.first for loop in left_out(stack, sweeps)),
     )
+
+
+def _stacked(loops: list[Loop], grid: Grid) -> tuple[Images, list[list[Frame]], list[Floats]]:
+    """The cine's pixels; and of each slice, the frames behind them and its `distances`."""
+    count, frames, slices = median_high(len(loop.phases) for loop in loops), [], []
+    pixels = np.empty((count, len(loops), *grid.shape), np.float32)
+    for index, loop in enumerate(loops):
+        images, sources = _decoded(loop, f"slice {index + 1} of {len(loops)}")
+        slices.append(distances(images := grid.take(images, loop.grid, smooth=True)))
+        pixels[:, index], nearest = resampled(images, count)
+        frames.append([sources[phase] for phase in nearest])
+    return pixels, frames, slices
 
 
 def _long_axis_cine(loop: Loop) -> LongAxisCine | None:

@@ -5,29 +5,21 @@ from itertools import pairwise
 
 from dicom_io.selection.grouping import grouped
 from dicom_io.selection.loops import GAP_STEPS, Loop
-from dicom_io.selection.stacks import MIRROR, USUAL_OBLIQUITY, Stack, degrees_between
+from dicom_io.selection.stacks import MIRROR, SPARSE_MM, USUAL_OBLIQUITY, Stack, degrees_between
 from pipeline.types import MIN_SLICES
 
 MAX_OBLIQUITY = 62.0
 """Long-axis views lie near 90 degrees from the typical axis, and from the stack."""
 LV_LENGTH_MM = (60.0, 100.0)
 """A stack shorter than the first hardly holds an adult's LV; one as long as the second does."""
-SPARSE_MM = 12.0
-"""Slices that are further apart give approximate volumes."""
 MAX_VIEWS = 8
 """The two-, three- and four-chamber views, both outflow tracts, and a few more."""
 
 
 def at_rest(sweeps: list[Stack]) -> list[Stack]:
     """Those near a short axis. Timing decides first, and names only among what is left."""
-
-    def stressed(sweep: Stack, earlier: Stack) -> bool:
-        """A few earlier slices of another protocol say too little about the resting rate."""
-        telling = len(earlier.loops) >= MIN_SLICES or sweep.protocol.repeats(earlier.protocol)
-        return telling and sweep.same_view(earlier) and sweep.faster_than(earlier)
-
     near = [sweep for sweep in sweeps if sweep.obliquity <= MAX_OBLIQUITY]
-    calm = [s for n, s in enumerate(near) if not any(stressed(s, e) for e in near[:n])]
+    calm = [s for n, s in enumerate(near) if not s.outpaces(near[:n])]
     names = {sweep: sweep.protocol.called_special for sweep in calm}
     return [s for s in calm if names[s] == min(names[o] for o in filter(s.same_view, calm))]
 
@@ -49,11 +41,12 @@ def candidates(sweeps: list[Stack]) -> list[Stack]:
 
     def rank(stack: Stack) -> tuple[object, ...]:
         short = stack.span_mm + GAP_STEPS * stack.spacing_mm < enough_mm
-        flaws = short, bool(stack.fault), stack.spacing_mm > SPARSE_MM, stack.protocol.copy_rank
-        return not stack.same_view(view), *flaws, len(set(stack.loops) - set(stacks[stack].loops))
+        flaws = short, bool(stack.fault), stack.spacing_mm > SPARSE_MM, stack.outpaces(resting)
+        borrowed = len(set(stack.loops) - set(stacks[stack].loops))
+        return not stack.same_view(view), *flaws, stack.protocol.copy_rank, borrowed
 
     resting = at_rest(sweeps)
-    takes = grouped(resting, lambda sweep: next(filter(sweep.like_for_like, resting), sweep))
+    takes = grouped(resting, lambda sweep: next(filter(sweep.like_for_like, resting)))
     # Of one protocol the latest take comes first, and the earlier ones fill it up.
     own = [reduce(Stack.merged, kin[::-1], sweep) for kin in takes for sweep in kin[::-1]]
     whole = ([loop for loop in stack.loops if loop not in stack.faults] for stack in own)

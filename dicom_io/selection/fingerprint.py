@@ -35,9 +35,8 @@ def is_comparable(whole: str) -> bool:
 
 
 def _place(frame: Frame) -> tuple[object, ...]:
-    plane = frame.plane
     image = frame.instance.sop_uid, frame.number, frame.trigger_ms
-    return *image, frame.position_mm, plane.cosines, plane.spacing_mm
+    return *image, frame.position_mm, frame.plane.cosines, frame.plane.spacing_mm
 
 
 def of_exam(exam: DicomExam) -> Fingerprint:

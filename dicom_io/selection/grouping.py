@@ -1,6 +1,5 @@
 """Groups frames into loops, by place and time. A series only helps to tell two takes apart."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from itertools import pairwise
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from dicom_io.reading.frames import Frame, Plane
 from dicom_io.reading.kinds import BEAT_RANGE_MS, read_gating
-from dicom_io.selection.loops import GAP_STEPS, MIN_PHASES, SAME_BEAT, Frames, Loop
+from dicom_io.selection.loops import GAP_STEPS, MIN_PHASES, Frames, Loop
 
 BREATH_HOLD_GAP_S = 3.0
 SAME_PLACE_MM = 0.3
@@ -19,18 +18,15 @@ DYNAMIC = ("TemporalPositionIndex", "TemporalPositionIdentifier")
 
 
 def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
+    groups: dict[Hashable, list[T]] = {}
     for item in items:
-        groups[key(item)].append(item)
+        groups.setdefault(key(item), []).append(item)
     return list(groups.values())
 
 
 def same_grid(one: Plane, other: Plane) -> bool:
-    return (
-        one.shape == other.shape
-        and np.allclose(one.spacing_mm, other.spacing_mm, rtol=0.002)
-        and np.allclose(one.cosines, other.cosines, atol=0.01)
-    )
+    alike = one.shape == other.shape and np.allclose(one.spacing_mm, other.spacing_mm, rtol=0.002)
+    return alike and np.allclose(one.cosines, other.cosines, atol=0.01)
 
 
 def _places(frames: Frames) -> list[Frames]:
@@ -51,8 +47,8 @@ def _ms(frame: Frame) -> float:
     return frame.trigger_ms or 0
 
 
-def _made(frame: Frame) -> tuple[float, float]:
-    return frame.acquired_s or 0, frame.rank
+def _made(frame: Frame) -> tuple[float, ...]:
+    return frame.acquired_s or 0, frame.rank, frame.header.number(*DYNAMIC, "SeriesNumber") or 0
 
 
 def _runs(frames: Frames, ends: Callable[[Frame, Frame], bool]) -> list[Frames]:
@@ -83,7 +79,9 @@ def _is_whole(frames: Frames) -> bool:
 def _beats(frames: Frames) -> list[Frames]:
     """Cut where the trigger time starts again, unless the frames are numbered at random."""
     runs = _runs(frames, lambda before, frame: _ms(frame) < _ms(before))
-    return runs if len(runs) <= 2 * len(frames) / MIN_PHASES and not _is_even(frames) else [frames]
+    interleaved = all(map(_is_even, runs)) and len(_one_beat(runs)) < len(frames)
+    several = len(runs) <= 2 * len(frames) / MIN_PHASES and (interleaved or not _is_even(frames))
+    return runs if several else [frames]
 
 
 def _first_echo_and_dynamic(frames: Frames) -> Frames:
@@ -100,7 +98,7 @@ def _takes(frames: Frames) -> list[Frames]:
         _by(frames, "ImageType", "FrameType", "SequenceName", "ProtocolName", "FlipAngle"),
         _runs(frames, lambda one, next_: _made(next_)[0] - _made(one)[0] > BREATH_HOLD_GAP_S),
         series := _by(frames, "SeriesInstanceUID"),
-        _by(frames, "SeriesNumber"),
+        *(_by(frames, key) for key in ("SeriesNumber", "SeriesDescription", "NominalInterval")),
     ]
     if len(_first_echo_and_dynamic(frames)) == len(frames):  # or else these count the echoes
         signs.append(_by(frames, "FrameAcquisitionNumber", "AcquisitionNumber"))
@@ -115,10 +113,10 @@ def _takes(frames: Frames) -> list[Frames]:
 
 def _one_beat(beats: list[Frames]) -> Frames:
     """One from R wave to R wave, or else the frames until the trigger time comes round again."""
-    if between_r_waves := sorted(beats[1:-1], key=len):
-        return between_r_waves[len(between_r_waves) // 2]
+    if whole := beats if len(beats) == 1 else beats[1:-1]:
+        return sorted(whole, key=len)[len(whole) // 2]
     first, second = beats
-    half_step_ms = np.median(np.diff([_ms(frame) for frame in max(beats, key=len)])) / 2
+    half_step_ms = np.median(np.diff([_ms(frame) for frame in first + second])) / 2
     return [frame for frame in second if _ms(frame) < _ms(first[0]) - half_step_ms] + first
 
 
@@ -139,8 +137,7 @@ def _cardiac_order(frames: Frames, due: int) -> list[float] | None:
 
 
 def _loop(take: Frames, copies: dict[Frame, Frames]) -> Loop | None:
-    beats = _beats(_first_echo_and_dynamic(take))
-    frames = _one_beat(beats) if len(beats) > 1 else beats[0]
+    frames = _one_beat(beats := _beats(_first_echo_and_dynamic(take)))
     gating, fewest = read_gating(frames[0].header), 3 if any(map(_ms, frames)) else MIN_PHASES
     keys = _cardiac_order(frames, gating.phases)
     if keys is None or (len(set(keys)) < fewest and not gating.phases):
@@ -150,9 +147,8 @@ def _loop(take: Frames, copies: dict[Frame, Frames]) -> Loop | None:
         phases[key] += copies[frame]
     recording = [copy for frame in take for copy in copies[frame]]
     loop = Loop(list(phases.values()), np.array(list(phases), float), gating, recording)
-    beat_ms = None if gating.retrospective else gating.measured_ms
-    if beat_ms and loop.covered_ms > SAME_BEAT * beat_ms:
-        return loop.as_beat(max(1, round(beat_ms / loop.step_ms)))
+    if gating.measured_ms and loop.covered_ms > 2 * gating.measured_ms:  # no rate is so stale
+        return loop.as_beat(max(1, round(gating.measured_ms / loop.step_ms)))
     return loop.as_beat(len(phases)) if len(beats) > 1 else loop
 
 

@@ -12,7 +12,7 @@ from pipeline.types import Refusal, check_size
 MIN_PHASES = 8
 MIN_CYCLE_SHARE = 0.8
 """Prospective gating leaves out the last tenth or so."""
-SHORTEST_RESTING_BEAT_MS = 400
+SHORTEST_RESTING_BEAT_MS, USUAL_BEAT_MS = 400, 1000
 GAP_STEPS = 1.5
 """A step this many times the usual one, in time or along the stack, has something missing."""
 SAME_BEAT = 1.1
@@ -40,16 +40,18 @@ class Loop:
         self.step_ms = float(np.diff(order).mean()) if self.timed else 0
         self.covered_ms = covered_ms = self.step_ms * len(phases)
         # A rate that was not measured may date from before the scan, and trigger times do not.
-        outlasts = gating.stated_ms and covered_ms > SAME_BEAT * gating.stated_ms
+        stated_ms = gating.measured_ms or gating.stated_ms
+        self.outlasts = bool(stated_ms and covered_ms > SAME_BEAT * stated_ms)
         spans_beat = covered_ms and gating.retrospective and not gating.measured_ms
-        self.beat_ms = covered_ms if outlasts or spans_beat else gating.stated_ms
-        once_whole_ms = self.step_ms * max(len(phases), gating.phases)
-        self.pace_ms = gating.measured_ms or once_whole_ms or gating.stated_ms
+        self.beat_ms = covered_ms if self.outlasts or spans_beat else stated_ms
+        whole_ms = self.step_ms * max(len(phases), gating.phases)
+        may_run_on = not spans_beat and whole_ms >= GAP_STEPS * (stated_ms or USUAL_BEAT_MS)
+        self.pace_ms = stated_ms if may_run_on else gating.measured_ms or whole_ms or stated_ms
         """To compare heart rates by: a prescribed one may be stale at rest and at stress alike."""
 
     def as_beat(self, count: int) -> Loop:
-        """Its first phases, which span one whole beat as those of a retrospective cine do."""
-        gating = replace(self.gating, phases=count, retrospective=True)
+        """Its first phases, which are known to span one whole beat."""
+        gating = replace(self.gating, phases=count, measured_ms=count * self.step_ms)
         return Loop(self.phases[:count], self.order[:count], gating, self.recording)
 
     def _phases_due(self, fullest: Loop) -> int:
@@ -76,8 +78,8 @@ class Loop:
 
         if count < due:
             return refusal("missing_phases", f"has {count} of {due} phases")
-        if count > 1 and steps.max() > GAP_STEPS * np.median(steps):
-            return refusal("missing_phases", f"has a gap after phase {steps.argmax() + 1}")
+        if count > 1 and steps.max() > GAP_STEPS * np.quantile(steps, 0.25):
+            return refusal("missing_phases", f"has a gap in time after phase {steps.argmax() + 1}")
         if count < MIN_PHASES:
             return refusal("too_few_phases", f"has {count} phases and needs {MIN_PHASES}")
         if gating.measured_ms and 0 < covered_ms < MIN_CYCLE_SHARE * gating.measured_ms:

@@ -26,13 +26,10 @@ def replaced(stack: Stack, sweeps: list[Stack]) -> list[Loop]:
 
 def left_out(stack: Stack, sweeps: list[Stack]) -> list[Loop]:
     """The short-axis cine slices just past either end of the stack."""
-    return [
-        loop
-        for sweep in filter(stack.same_view, sweeps)
-        for loop in sweep.loops
-        if not stack.depths_mm[0] <= loop.middle_mm @ stack.normal <= stack.depths_mm[-1]
-        and 0.5 <= round(stack.distance_mm(loop) / stack.spacing_mm, 1) <= NEAR_SLICES
-    ]
+    loops = [loop for sweep in filter(stack.same_view, sweeps) for loop in sweep.loops]
+    middle_mm = stack.depths_mm[0] + stack.span_mm / 2
+    past_mm = {s: abs(s.middle_mm @ stack.normal - middle_mm) - stack.span_mm / 2 for s in loops}
+    return [s for s in loops if 0.5 <= round(past_mm[s] / stack.spacing_mm, 1) <= NEAR_SLICES]
 
 
 def stack_flags(stack: Stack, loops: list[Loop], sweeps: list[Stack]) -> Iterator[Flag]:
@@ -60,8 +57,8 @@ def stack_flags(stack: Stack, loops: list[Loop], sweeps: list[Stack]) -> Iterato
     if near := left_out(stack, sweeps):
         cause = f"{slices_of(near)} next to the stack are incomplete, out of line or not at rest."
         yield Flag("slices_left_out", f"{cause} Volumes read low if the heart is in them.")
-    if stack.protocol.called_special:
-        cause = "The series' name speaks of stress, tagging or flow."
+    if stack.protocol.called_special or stack.outpaces(sweeps):
+        cause = "The series is named for stress, tagging or flow, or another has a far slower beat."
         yield Flag("maybe_not_at_rest", f"{cause} Check that it is a resting cine.")
     if stack.mirror is MIRROR:
         cause = "The stack was planned for an apex that points to the patient's right"

@@ -18,6 +18,8 @@ PARALLEL_DEGREES, SAME_VIEW_DEGREES = 2.0, 20.0
 SAME_SLICE_MM = 1.0
 CLEARANCE = 0.75
 """Slices that are closer than this share of their spacing overlap."""
+SPARSE_MM = 12.0
+"""Slices that are further apart give approximate volumes."""
 SIMILAR_BEAT, IRREGULAR_BEAT = 0.82, 0.68
 """The shorter of two beats over the longer. Stress shortens the beat by far more."""
 NEXT_BREATH_HOLD_S = 150
@@ -59,6 +61,11 @@ class Stack:
     def faster_than(self, other: Stack, ratio: float = SIMILAR_BEAT) -> bool:
         return 0 < self.pace_ms < ratio * other.pace_ms
 
+    def outpaces(self, others: list[Stack]) -> bool:
+        """As stress does. A few slices of another protocol say too little of the resting rate."""
+        slower = [other for other in others if self.same_view(other) and self.faster_than(other)]
+        return any(len(s.loops) >= MIN_SLICES or self.protocol.repeats(s.protocol) for s in slower)
+
     def beats_like(self, other: Stack, ratio: float = SIMILAR_BEAT) -> bool:
         return not (self.faster_than(other, ratio) or other.faster_than(self, ratio))
 
@@ -77,20 +84,19 @@ class Stack:
         moved = shared and all(ours + theirs) and set(ours).isdisjoint(theirs)
         return not moved and degrees_between(self.normal, other.normal) <= PARALLEL_DEGREES
 
-    def distance_mm(self, loop: Loop) -> float:
-        return float(np.abs(loop.middle_mm @ self.normal - self.depths_mm).min())
-
-    def slice_at(self, loop: Loop) -> Loop | None:
+    def slice_at(self, loop: Loop, within_mm: float = SAME_SLICE_MM) -> Loop | None:
         apart_mm = np.abs(loop.middle_mm @ self.normal - self.depths_mm)
-        return self.ordered[apart_mm.argmin()] if apart_mm.min() <= SAME_SLICE_MM else None
+        return self.ordered[apart_mm.argmin()] if apart_mm.min() <= within_mm else None
 
     def merged(self, other: Stack) -> Stack:
         """With the other's slices where it has none or a faulty one, if they are in line."""
-        clear_mm = CLEARANCE * max(self, other, key=lambda stack: len(stack.loops)).spacing_mm
-        overlaps = (SAME_SLICE_MM < self.distance_mm(loop) <= clear_mm for loop in other.loops)
-        if other.faster_than(self) or not self.aligned(other) or any(overlaps):
+        step_mm = max(self, other, key=lambda stack: len(stack.loops)).spacing_mm
+        if step_mm > SPARSE_MM and abs(len(self.loops) - len(other.loops)) <= 1:
+            step_mm /= 2  # each may hold every other slice
+        at = {loop: self.slice_at(loop, (1 - CLEARANCE) * step_mm) for loop in other.loops}
+        overlaps = any(self.slice_at(loop, CLEARANCE * step_mm) for loop in at if not at[loop])
+        if other.faster_than(self) or not self.aligned(other) or overlaps:
             return self
-        at = {loop: self.slice_at(loop) for loop in other.loops}
         lent = [s for s in at if not at[s] or (at[s] in self.faults and s not in other.faults)]
         return Stack([s for s in self.loops if s not in map(at.get, lent)] + lent) if lent else self
 
@@ -125,11 +131,11 @@ def _continues(sweep: Stack, more: Stack) -> bool:
     last, new = sweep.loops[-1], more.loops[0]
     if not (last.protocol.acquires_like(new.protocol) and sweep.aligned(more)):
         return False
-    nearest_mm = min(map(sweep.distance_mm, more.loops))
     if last.series == new.series and len(new.series) == 1:
-        return nearest_mm > SAME_SLICE_MM
-    clear_mm = CLEARANCE * min(sweep.spacing_mm, new.protocol.thickness_mm or 5)
-    if last.protocol.name != new.protocol.name or nearest_mm <= max(SAME_SLICE_MM, clear_mm):
+        return not any(map(sweep.slice_at, more.loops))
+    clear_mm = max(SAME_SLICE_MM, CLEARANCE * min(sweep.spacing_mm, new.protocol.thickness_mm or 5))
+    overlaps = any(sweep.slice_at(loop, clear_mm) for loop in more.loops)
+    if overlaps or last.protocol.name != new.protocol.name:
         return False
     # An irregular rhythm changes the rate from one breath-hold to the next; stress takes minutes.
     before, now = last.first.acquired_s, new.first.acquired_s
@@ -141,7 +147,8 @@ def _continues(sweep: Stack, more: Stack) -> bool:
 def _joined(parts: list[Stack]) -> list[Stack]:
     sweeps: list[Stack] = []
     for part in parts:
-        if sweep := next((s for s in reversed(sweeps) if _continues(s, part)), None):
+        open_sweeps = [sweep for sweep in reversed(sweeps) if _continues(sweep, part)]
+        if sweep := max(open_sweeps, key=part.beats_like, default=None):
             sweeps[sweeps.index(sweep)] = Stack(sweep.loops + part.loops)
         else:
             sweeps.append(part)

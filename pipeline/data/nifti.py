@@ -12,6 +12,7 @@ from nibabel.affines import voxel_sizes
 from nibabel.filebasedimages import ImageFileError
 from nibabel.nifti1 import Nifti1Image
 from nibabel.openers import ImageOpener
+from nibabel.orientations import aff2axcodes
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
@@ -132,7 +133,8 @@ def _read_pair(paths: list[Path]) -> Volume:
         )
     ed, es = map(read_volume, paths)
     grids = [(*v.pixels.shape, *v.spacing_mm, v.slice_spacing_mm) for v in (ed, es)]
-    if not (ed.pixels.ndim == es.pixels.ndim == 3 and np.allclose(grids[0], grids[1], rtol=1e-3)):
+    alike = ed.pixels.ndim == es.pixels.ndim == 3 and np.allclose(grids[0], grids[1], rtol=1e-3)
+    if not alike or aff2axcodes(ed.image.affine) != aff2axcodes(es.image.affine):
         raise Refusal("bad_geometry", "The ED and ES volumes differ in grid. Export both again.")
     return replace(ed, pixels=np.stack([ed.pixels, es.pixels]))
 

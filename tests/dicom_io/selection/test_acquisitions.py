@@ -181,3 +181,75 @@ def test_a_faster_stack_is_no_second_choice_though_it_came_first(scan, tmp_path)
     scan.extra += forms.faster(forms.duplicate(scan, slice(2, 8))).as_series(1).images
     reading = steps.read(scan.as_series(2).write(tmp_path))
     assert ([note.used for note in reading.series], reading.choices) == ([False, True], None)
+
+
+def evenly_interleaved_beats(scan):
+    for loop in acquisitions.real_time(scan, 2, restarts=False).slices:
+        beat_ms = float(loop[0].NominalInterval)
+        for image in loop[15:]:
+            image.TriggerTime = round(image.TriggerTime - beat_ms * 14.5 / 15, 1)
+
+
+def two_beats_with_no_trigger_times(scan):
+    acquisitions.real_time(scan, 2, restarts=False).update(TriggerTime=None)
+
+
+def a_stale_measured_interval(scan):
+    scan.update(NominalInterval=round(0.7 * scan.images[0].NominalInterval))
+
+
+def every_other_slice_in_another_sequence(scan):
+    Scan(scan.slices[::2]).as_series(1)
+    Scan(scan.slices[1::2]).as_series(2, **acquisitions.SPOILED)
+
+
+def an_echo_planar_base_named_for_its_flow_compensation(scan):
+    Scan(scan.slices[2:]).as_series(1)
+    base = Scan(scan.slices[:2]).update(CardiacNumberOfImages=15)
+    base.as_series(2, ScanningSequence=["GR", "EP"], SeriesDescription="SAX flow comp")
+
+
+def corrected_for_distortion_afterwards(scan):
+    acquisitions.saved_again_without_distortion_correction(scan)
+    scan.update(ImageType=["DERIVED", "PRIMARY", "M", "DIS2D"])
+
+
+def a_stress_cine_that_is_numbered_first(scan):
+    scan.extra += forms.faster(forms.inverted(forms.duplicate(scan))).as_series(1).images
+    scan.as_series(2)
+
+
+def rest_and_stress_in_one_series_for_each_slice(scan):
+    stress = forms.faster(forms.inverted(forms.duplicate(scan)))
+    for number, loops in enumerate(zip(scan.slices, stress.slices, strict=True), 1):
+        Scan(list(loops)).as_series(number, AcquisitionDateTime=f"202401011000{number}0")
+    scan.extra += stress.images
+
+
+@pytest.mark.parametrize(
+    ("form", "flags"),
+    [
+        (evenly_interleaved_beats, {"one_of_several"}),
+        (two_beats_with_no_trigger_times, {"one_of_several"}),
+        (a_stale_measured_interval, {"heart_rate_disagrees"}),
+        (every_other_slice_in_another_sequence, {"mixed_sequences"}),
+        (an_echo_planar_base_named_for_its_flow_compensation, {"mixed_sequences"}),
+        (corrected_for_distortion_afterwards, set()),
+        (a_stress_cine_that_is_numbered_first, set()),
+        (rest_and_stress_in_one_series_for_each_slice, set()),
+    ],
+)
+def test_form_reads_as_one_resting_beat_of_every_slice(form, flags, tmp_path):
+    scan = with_phases(15).copy(slice(2, 8))
+    expected = np.array([[image.pixel_array for image in loop] for loop in scan.slices])
+    form(scan)
+    exam = assemble(scan.write(tmp_path))
+    assert np.array_equal(exam.short_axis.pixels.sum((2, 3)).T, expected.sum((2, 3)))
+    assert exam.subject.heart_rate_bpm == pytest.approx(PHANTOM.heart_rate_bpm, rel=0.01)
+    assert codes(exam) == flags
+
+
+def test_a_retrospective_cine_that_ends_in_mid_beat_is_refused_with_no_stated_rate(tmp_path):
+    scan = Scan([loop[:9] for loop in with_phases(15).copy(slice(2, 8)).slices])
+    acquisitions.prescribed(scan, 1, CardiacSynchronizationTechnique="RETROSPECTIVE")
+    assert steps.read(scan.update(HeartRate=None).write(tmp_path)).exam.code == "partial_cycle"

@@ -87,3 +87,11 @@ def test_volumes_that_are_no_pair_are_refused(es, rows, code, tmp_path):
     saved(tmp_path / es, VOXELS[:, :rows, :, 1])
     with pytest.raises(Refusal, match=code):
         read_nifti(find_cine(tmp_path), None)
+
+
+def test_a_pair_whose_slices_run_opposite_ways_is_refused(tmp_path):
+    for name, slice_mm in (("ED.nii", 10), ("ES.nii", -10)):
+        image = nibabel.Nifti1Image(np.ones((30, 30, 6), np.int16), np.diag([2, 2, slice_mm, 1]))
+        nibabel.save(image, tmp_path / name)
+    with pytest.raises(Refusal, match="bad_geometry"):
+        read_nifti(tmp_path, None)
