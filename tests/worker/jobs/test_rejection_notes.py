@@ -152,7 +152,7 @@ def test_other_selections_and_other_patients_notes_change_nothing(bench, tiny, p
 
 
 def test_a_note_that_is_too_large_to_read_is_refused(bench, tiny, monkeypatch):
-    monkeypatch.setattr("dicom_io.reading.elements.READS_PER_DOCUMENT", 100)
+    monkeypatch.setattr("dicom_io.reading.elements.READS_PER_WALK", 100)
     note = rejection_note(tiny.images, SAFETY)
     assert Intake(bench.site).take(note, "PACS") is Status.CANNOT_UNDERSTAND
 
