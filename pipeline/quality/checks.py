@@ -1,6 +1,6 @@
 """Decides what can be measured. Severe disease is not a failure, so every limit is generous."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -206,36 +206,52 @@ def _lacks_an_extreme(heart: Heart) -> bool:
     return bool(not refilled or es == 0 or (ed == 0 and steps[0] > EMPTYING * steps.max()))
 
 
-def _slice_out_of_step(heart: Heart) -> bool:
-    """Whether a basal or mid slice stands still, or beats against the others.
+def _still_slices(heart: Heart) -> list[int]:
+    """The basal and mid slices that stand still, or beat against the others.
 
     Stillness that goes on to the apex is an infarct or an aneurysm, and no fault.
     """
     emptied = _emptied(heart)
     upper = emptied[: max(2, round(0.6 * len(emptied)))]
     still = [i for i in range(1, len(upper)) if upper[i] < STILL]
-    alone = any(i + 1 == len(emptied) or np.median(emptied[i + 1 :]) > BEATING / 2 for i in still)
-    return bool(np.median(upper) > BEATING and (alone or upper[0] < -0.4))
+    alone = [i for i in still if i + 1 == len(emptied) or np.median(emptied[i + 1 :]) > BEATING / 2]
+    found = [0, *alone] if upper[0] < -0.4 else alone
+    return list(heart.ed_wall.slices[found]) if np.median(upper) > BEATING else []
 
 
-def _slice_out_of_phase(heart: Heart) -> bool:
-    """Whether a wide slice beats at another time than the rest, some of them nearer the apex.
+def _late_slices(heart: Heart) -> list[int]:
+    """The wide slices that beat at another time than the rest, some of them nearer the apex.
 
     An aneurysm bulges in systole too, but from the apex up.
     """
-    cavity = heart.areas_mm2[LV][:, heart.ed_wall.slices[1:]]
+    slices = heart.ed_wall.slices[1:]
+    cavity = heart.areas_mm2[LV][:, slices]
     if len(cavity) < FULL_CYCLE_PHASES:
-        return False
+        return []
     sizes = cavity.max(0)
     wide = sizes >= 0.4 * sizes.max()
     beats = _beats(cavity[:, wide])
-    lags = np.abs(np.angle(beats * beats.sum().conjugate(), deg=True))
-    strong = lags[np.abs(beats) > STRONG_BEAT * sizes[wide]]
-    past_late_slice = np.logical_or.accumulate(strong > MAX_LAG_DEGREES)
-    return bool((past_late_slice & (strong < MAX_LAG_DEGREES / 2)).any())
+    strong = np.abs(beats) > STRONG_BEAT * sizes[wide]
+    lags = np.abs(np.angle(beats * beats.sum().conjugate(), deg=True))[strong]
+    above_timely_slice = np.logical_or.accumulate(lags[::-1] < MAX_LAG_DEGREES / 2)[::-1]
+    return list(slices[wide][strong][above_timely_slice & (lags > MAX_LAG_DEGREES)])
 
 
-def _cycle_faults(heart: Heart) -> list[tuple[str, str]]:
+def _out_of_step(hearts: Iterable[Heart]) -> list[tuple[str, str]]:
+    numbers = {
+        heart.source_slice(index) + 1
+        for heart in hearts
+        if len(heart.ed_wall.slices) > 1
+        for index in (*_still_slices(heart), *_late_slices(heart))
+    }
+    if not numbers:
+        return []
+    *others, last = map(str, sorted(numbers))
+    named = f"Slices {', '.join(others)} and {last} do" if others else f"Slice {last} does"
+    return [("slice_out_of_step", f"{named} not beat with the others.")]
+
+
+def _curve_faults(heart: Heart) -> list[tuple[str, str]]:
     faults = []
     if jump := curve_jump(heart, LV):
         cause = f"The LV's volume jumps by {jump:.0%} between two phases"
@@ -245,8 +261,6 @@ def _cycle_faults(heart: Heart) -> list[tuple[str, str]]:
     if _lacks_an_extreme(heart):
         cause = "The cine covers only part of the beat, and may lack end-diastole or end-systole."
         faults.append(("volume_curve_jumps", cause))
-    if len(heart.ed_wall.slices) > 1 and (_slice_out_of_step(heart) or _slice_out_of_phase(heart)):
-        faults.append(("slice_out_of_step", "One slice does not beat with the others."))
     return faults
 
 
@@ -269,10 +283,11 @@ def lv_faults(heart: Heart, scrutiny: Scrutiny = FULL) -> list[Flag]:
     if not 0.65 * ed_g <= es_g <= 1.55 * ed_g:
         change = abs(es_g / max(ed_g, 1) - 1)
         faults.append(("mass_not_conserved", f"The LV's mass changes by {change:.0%} in systole."))
-    of_cycle = _cycle_faults(heart)
+    hearts = [heart]
     if scrutiny.machine_phases and scrutiny.machine_phases != heart.extremes("lv"):
         ed, es = scrutiny.machine_phases
-        of_cycle += _cycle_faults(replace(heart, ed_phase=ed, es_phase=es))
+        hearts.append(replace(heart, ed_phase=ed, es_phase=es))
+    of_cycle = [fault for each in hearts for fault in _curve_faults(each)] + _out_of_step(hearts)
     faults += [fault for fault in dict.fromkeys(of_cycle) if fault[0] not in scrutiny.passed]
     return [scrutiny.flag(code, cause, "No values are given.") for code, cause in faults]
 
