@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.geometry.valve import SIDES, slab_faces_mm
+from pipeline.geometry.volumes import areas
 from pipeline.geometry.wall import Floats
 from pipeline.types import LV, MYOCARDIUM, RV, Analysed
 
@@ -33,10 +34,6 @@ def first_slices(labels: Labels, side: str) -> NDArray[np.intp]:
     return np.asarray((labels == SIDES[side][-1]).any(axis=(2, 3)).argmax(1))
 
 
-def _pixels(labels: Labels, code: int) -> NDArray[np.intp]:
-    return np.asarray(np.count_nonzero(labels == code, axis=(-2, -1)))
-
-
 def offered(labels: Labels, above_valves: Labels | None) -> Labels:
     """The outline that each slice above a valve gets if it is put in.
 
@@ -48,7 +45,7 @@ def offered(labels: Labels, above_valves: Labels | None) -> Labels:
             below = labels[phase, first]
             for index in reversed(range(first)):
                 own = offers[phase, index]
-                if _pixels(own, cavity) < BROKEN_UP * _pixels(below, cavity):
+                if areas(own, cavity) < BROKEN_UP * areas(below, cavity):
                     own[of_side(own, side)] = 0
                     free = of_side(below, side) & (labels[phase, index] == 0)
                     own[free] = below[free]
@@ -115,7 +112,7 @@ class Ventricles:
         Where a person has placed the plane, the volume is exactly that of the outlines below it.
         """
         cavity, slices = SIDES[side][-1], np.arange(len(self.voxel_ml))
-        curve_ml = _pixels(self.labels, cavity) @ self.voxel_ml + self.cut_ml[cavity]
+        curve_ml = areas(self.labels, cavity) @ self.voxel_ml + self.cut_ml[cavity]
         full_ml, empty_ml = curve_ml[list(phases)]
         emptied = ((full_ml - curve_ml) / max(full_ml - empty_ml, 1)).clip(0, 1)
         emptied[list(phases)] = 0, 1
@@ -136,15 +133,15 @@ class Ventricles:
 
         cut_ml = dict(self.cut_ml)
         for code in SIDES[side]:
-            before_ml = _pixels(self.labels, code) * self.voxel_ml
-            discs_ml = before_ml + _pixels(self.offers, code) * self.voxel_ml
+            before_ml = areas(self.labels, code) * self.voxel_ml
+            discs_ml = before_ml + areas(self.offers, code) * self.voxel_ml
             was_ml, now_ml = (
                 (discs_ml * (slices + 1 - planes[:, None]).clip(0, 1)).sum(1)
                 for planes in (old, new)
             )
             machine_ml = before_ml.sum(1) + self.cut_ml[code] - was_ml
             total_ml = now_ml + (1 - placed) * machine_ml
-            cut_ml[code] = (total_ml - _pixels(labels, code) @ self.voxel_ml).round(CUT_DECIMALS)
+            cut_ml[code] = (total_ml - areas(labels, code) @ self.voxel_ml).round(CUT_DECIMALS)
         planes = {**self.planes, side: new}
         return replace(self, labels=labels, offers=offers, planes=planes, cut_ml=cut_ml)
 
@@ -163,8 +160,7 @@ class Ventricles:
             planes[side] = np.where(first == now_first, planes[side], now_first)
             for code in codes:
                 old, new = (
-                    _pixels(each[np.arange(len(each)), first], code)
-                    for each in (self.labels, labels)
+                    areas(each[np.arange(len(each)), first], code) for each in (self.labels, labels)
                 )
                 cut = cut_ml[code]
                 scaled = np.where((cut < 0) & (old != new), cut * new / old.clip(1), cut)

@@ -6,15 +6,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from pipeline.geometry.view import Framing, View
+from pipeline.geometry.volumes import areas
 from pipeline.types import LV, MYOCARDIUM, RV
 
 Labels = NDArray[np.uint8]
-
-
-def areas(labels: Labels, code: int) -> NDArray[np.int64]:
-    """Pixels with this label in each image."""
-    images = (labels == code).reshape(-1, labels.shape[-2] * labels.shape[-1])
-    return np.array([np.count_nonzero(image) for image in images]).reshape(labels.shape[:-2])
 
 
 def areas_mm2(labels: Labels, spacing_mm: tuple[float, float]) -> dict[int, NDArray[np.float64]]:

@@ -14,6 +14,12 @@ RATE_PHASES = 12
 UPSAMPLING = 8
 
 
+def areas(labels: NDArray[np.uint8], code: int) -> NDArray[np.int64]:
+    """Pixels with this label in each image."""
+    images = (labels == code).reshape(-1, labels.shape[-2] * labels.shape[-1])
+    return np.array([np.count_nonzero(image) for image in images]).reshape(labels.shape[:-2])
+
+
 def cone_volume_ml(areas_mm2: NDArray[np.float64], positions_mm: NDArray[np.float64]) -> float:
     """Truncated cones between the imaged slices, with no end caps (Zheng 2019, eq. 5)."""
     upper, lower = areas_mm2[:-1], areas_mm2[1:]
