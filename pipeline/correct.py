@@ -41,6 +41,8 @@ class Correction:
     """New labels, by phase and slice. They apply after the planes."""
     redrawn_before: Collection[tuple[int, int]] = ()
     """The places of the `images` of the corrections that led to `base`."""
+    mended: bool = False
+    """Whether this correction or one of those changed a contour, a plane or a phase."""
     overruled: Collection[str] = ()
     """The codes of faults, in this correction or those."""
     machine_phases: tuple[int, int] | None = None
@@ -93,10 +95,11 @@ def correct(
         planes_mm={side: _planes_mm(base, side, before, after, cine) for side in SIDES},
         view=frame_labels(extremes, cine.spacing_mm, models.framing),
         clockwise=base.cine.clockwise,
-        corrected=bool(redrawn or correction.planes) or phases["lv"] != machine_phases,
+        corrected=bool(correction.mended or redrawn or correction.planes)
+        or phases["lv"] != machine_phases,
     )
     scrutiny = Scrutiny.after(base, correction.overruled, machine_phases)
-    return measure(heart, exam, models, ranges, Stopwatch(), corrects=base, scrutiny=scrutiny)
+    return measure(heart, exam, models, ranges, Stopwatch(), correction.base, scrutiny)
 
 
 def _planes_mm(

@@ -14,7 +14,7 @@ from pipeline.geometry.heart import Heart
 from pipeline.geometry.valve import SIDES
 from pipeline.geometry.view import resample, to_source
 from pipeline.geometry.wall import Floats
-from pipeline.interpret.features import motion_features
+from pipeline.interpret.features import es_wall_features, motion_features
 from pipeline.interpret.impression import interpreted
 from pipeline.interpret.pattern import suggest
 from pipeline.interpret.ranges import ReferenceRange
@@ -27,6 +27,8 @@ from pipeline.quality import checks
 from pipeline.quality.caveats import caveats
 from pipeline.stopwatch import Stopwatch
 from pipeline.types import (
+    MYOCARDIUM,
+    RV,
     Analysed,
     Analysis,
     Exam,
@@ -37,6 +39,14 @@ from pipeline.types import (
 )
 
 PATH_STRIDE = 5
+STRAINS = ("circumferential", "radial")
+FLOW_VALUES = [f"lv_{name}_{part}" for name in STRAINS for part in ("strain_percent", "peak_ms")]
+FLOW_CURVES = [
+    "segment_radius_mm",
+    "segment_thickness_mm",
+    *(f"{s}_strain_percent" for s in STRAINS),
+]
+FLOW_FEATURES = ["rmd", "tmd"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,9 +80,11 @@ def measure(
     models: Models,
     ranges: Iterable[ReferenceRange],
     watch: Stopwatch,
-    corrects: Analysed | None = None,
+    base: Analysis | None = None,
     scrutiny: checks.Scrutiny = checks.FULL,
 ) -> Analysis:
+    """`base` is what a person has corrected into `heart`. What they left alone is kept from it."""
+    corrects = base.result if base else None
     subject, order = exam.subject, slice(None, None, 1 if heart.base_first else -1)
     with watch.stage("quality"):
         trusted, faults = checks.trusted_labels(heart, scrutiny)
@@ -88,9 +100,9 @@ def measure(
             notes = caveats(heart, subject, models.calibration, corrects.flags if corrects else ())
             found |= _shape(heart, sides) | _Part(flags=tuple(notes))
         with watch.stage("flow"):
-            found |= _motion(heart, models)
+            found |= _motion(heart, models, base)
         with watch.stage("saliency"):
-            saliency = _saliency(heart)
+            saliency = _saliency(heart, base)
             found |= _dispersion(heart, saliency)
         if heart.clockwise is None or exam.right_sided:
             found = _without_sides(found, flagged=exam.right_sided)
@@ -148,11 +160,38 @@ def _shape(heart: Heart, sides: list[str]) -> _Part:
     )
 
 
-def _motion(heart: Heart, models: Models) -> _Part:
+def _same_phases(heart: Heart, base: Analysis) -> bool:
+    return heart.extremes("lv") == base.result.extremes("lv")
+
+
+def _same_track(heart: Heart, slices: list[int], base: Analysis) -> bool:
+    """The flow starts from the LV at ED, and finds its way around these slices by the RV."""
+    sources = [heart.source_slice(index) for index in slices]
+    if not _same_phases(heart, base) or {*sources} != base.wall_paths.keys():
+        return False
+    now, before = heart.labels[heart.ed_phase], base.labels[heart.ed_phase]
+    before = before if heart.base_first else before[::-1]
+    differ = now != before
+    return not (differ[slices].any() or (differ & (np.maximum(now, before) > RV)).any())
+
+
+def _kept_motion(base: Analysis) -> _Part:
+    result = base.result
+    return _Part(
+        values={k: v for k in FLOW_VALUES if (v := result.values[k]) is not None},
+        curves={key: np.array(result.curves[key]) for key in FLOW_CURVES},
+        features={k: v for k in FLOW_FEATURES if (v := result.features[k]) is not None},
+        wall_paths=dict(base.wall_paths),
+    )
+
+
+def _motion(heart: Heart, models: Models, base: Analysis | None) -> _Part:
     slices = tracked_slices(heart)
     if not slices:
         message = "No middle slice has a closed wall, so there is no strain and no pattern."
         return _Part(flags=(Flag("no_wall_to_track", f"{message} {checks.LOOK}"),))
+    if base and _same_track(heart, slices, base):
+        return _kept_motion(base) | _Part(features=es_wall_features(heart))
     tracked = track(heart, slices, models)
     radii, thickness = (series[len(slices) // 2] for series in segment_series(tracked))
     paths = (tracked.middle_mm[:, :, ::PATH_STRIDE] / heart.cine.spacing_mm).astype(np.float32)
@@ -173,7 +212,12 @@ def _motion(heart: Heart, models: Models) -> _Part:
     )
 
 
-def _saliency(heart: Heart) -> NDArray[np.float32]:
+def _saliency(heart: Heart, base: Analysis | None) -> NDArray[np.float32]:
+    """It rests on the images and the two phases. The contours only need to lie within it."""
+    if base and base.saliency is not None and _same_phases(heart, base):
+        kept = base.saliency if heart.base_first else base.saliency[:, ::-1]
+        if kept[heart.labels[list(heart.extremes("lv"))] == MYOCARDIUM].all():
+            return kept
     view, spacing = saliency_view(heart.view), heart.cine.spacing_mm
     maps = ed_and_es_maps(resample(heart.pixels, spacing, view), heart.ed_phase, heart.es_phase)
     return to_source(maps, view, spacing, heart.labels.shape[2:]).cpu().numpy()

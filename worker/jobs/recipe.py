@@ -53,6 +53,8 @@ class Recipe:
             return None
         stored = overlays.Overlays(store.intact_path(self.base_overlays))
         base, exam = stored.analysis(self.base), reading.exam
+        if not stored.has_maps:
+            base = replace(base, saliency=None, wall_paths={})
         if isinstance(exam, Exam) and base.labels.shape != exam.short_axis.pixels.shape:
             raise FileNotFoundError("the images of the result to correct are no longer whole")
         images = {}
@@ -71,6 +73,7 @@ class Recipe:
             planes=planes,
             images=images,
             redrawn_before=self.lineage.redrawn,
+            mended=self.lineage.mended,
             overruled=self.lineage.overruled,
             machine_phases=self.lineage.machine_phases,
         )
@@ -88,7 +91,6 @@ def recipe_of(session: Session, job: Job) -> Recipe:
         return Recipe(inputs=own.inputs if own else studies.instance_hashes(session, job.study_id))
     changes = Changes.model_validate(request.changes)
     base = session.get_one(Document, changes.restore or request.base)
-    earlier = recipe_of(session, session.get_one(Job, base.prediction_id))
     lineage = lineage_of(session, job.id)
     if changes.series is not None:
         return Recipe(
@@ -96,13 +98,14 @@ def recipe_of(session: Session, job: Job) -> Recipe:
             only_series=[base.series[index]["uid"] for index in changes.series],
             lineage=lineage,
         )
+    drawn = session.get_one(Job, lineage.origin)
     return Recipe(
         inputs=base.inputs,
-        only_series=earlier.only_series,
+        only_series=recipe_of(session, drawn).only_series,
         lineage=lineage,
         changes=changes,
         base=from_json(base.result),
         base_series=base.series,
-        model=earlier.model or session.get_one(Prediction, base.prediction_id).model,
+        model=session.get_one(Prediction, drawn.id).model,
         base_overlays=overlays_hash(session, base.prediction_id),
     )

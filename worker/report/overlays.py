@@ -90,6 +90,13 @@ def write_overlays(exam: Exam, analysis: Analysis, folder: Path) -> None:
     saliency = None
     if analysis.saliency is not None:
         saliency = [as_bytes(one[:, *box], percentile=100) for one in analysis.saliency]
+        mapped = analysis.saliency.any(axis=(0, 1))
+        rows, columns = (
+            slice(hit.argmax(), len(hit) - hit[::-1].argmax())
+            for hit in (mapped.any(1), mapped.any(0))
+        )
+        arrays["maps"] = analysis.saliency[..., rows, columns]
+        arrays["maps_corner"] = np.array([rows.start, columns.start])
     for index in range(cine.pixels.shape[1]):
         field = as_bytes(cine.pixels[:, index], like=cine.pixels[:, index, *box])
         arrays[f"images_{index}"] = field[:, *box]
@@ -105,15 +112,16 @@ def write_overlays(exam: Exam, analysis: Analysis, folder: Path) -> None:
         for name, array in arrays.items():
             member = zipfile.ZipInfo(f"{name}.npy")
             # MR noise does not deflate, and trying would take most of the time.
-            noisy = name.startswith(("images", "field", "long_axis"))
+            noisy = name.startswith(("images", "field", "long_axis", "maps"))
             member.compress_type = zipfile.ZIP_STORED if noisy else zipfile.ZIP_DEFLATED
+            member.compress_level = 1
             with archive.open(member, "w") as file:
                 np.save(file, np.ascontiguousarray(array), allow_pickle=False)
 
 
 class Overlays:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._archive = zipfile.ZipFile(io.BytesIO(path.read_bytes()))
         self.shape: list[int] = self.get("shape").tolist()
         self.spacing_mm: list[float] = self.get("spacing_mm").tolist()
         top, left = self.get("corner").tolist()
@@ -127,10 +135,17 @@ class Overlays:
     def subject(self) -> Subject:
         return Subject(**self.about.get("subject", {}))
 
+    @property
+    def has_maps(self) -> bool:
+        """Whether the saliency is kept as it was measured, which the first release's is not."""
+        return "maps.npy" in self._archive.namelist()
+
     def get(self, name: str) -> NDArray[Any]:
         """Empty if there is no such member."""
-        with np.load(self._path, allow_pickle=False) as arrays:
-            return np.asarray(arrays.get(name, np.empty(0, np.uint8)))
+        if f"{name}.npy" not in self._archive.namelist():
+            return np.empty(0, np.uint8)
+        with self._archive.open(f"{name}.npy") as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
 
     def analysis(self, result: Result) -> Analysis:
         """The one that these overlays and this result were written from."""
@@ -161,10 +176,14 @@ class Overlays:
         return labels
 
     def _whole_saliency(self) -> NDArray[np.float32] | None:
-        """As displayed: scaled to 255."""
+        """The first release's is only as displayed: scaled to 255."""
         if not self.get("saliency_0").size:
             return None
         saliency = np.zeros((2, *self.shape[1:]), np.float32)
-        for index in range(self.shape[1]):
-            saliency[:, index, *self.box] = self.get(f"saliency_{index}")
+        if self.has_maps:
+            maps, (top, left) = self.get("maps"), self.get("maps_corner")
+            saliency[..., top : top + maps.shape[2], left : left + maps.shape[3]] = maps
+        else:
+            for index in range(self.shape[1]):
+                saliency[:, index, *self.box] = self.get(f"saliency_{index}")
         return saliency

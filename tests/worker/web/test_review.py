@@ -45,6 +45,7 @@ def test_corrections_add_up_keep_the_original_and_are_sent_once_accepted(
     client, first = clients(bench.site)["reviewer"], bench.result(1)
     second_id, second = correct(bench, client, 1, height_cm=180, weight_kg=80)
     assert second["lv"]["edv_ml"] == first["lv"]["edv_ml"]
+    assert (second["saliency"], second["curves"]) == (first["saliency"], first["curves"])
     assert (second["lv"]["edv_ml_m2"], second["flags"]) == (
         pytest.approx(first["lv"]["edv_ml"] / 2, abs=0.1),
         [],
