@@ -283,8 +283,8 @@ def _check_seen(history: History, revision: Revision, seen_review: int | None) -
         raise Conflict("A newer result has replaced this one. Open it, and decide again.")
     if history.latest_review > (seen_review or 0):
         raise Conflict(
-            f"Someone has reviewed this meanwhile: the study's latest decision is "
-            f"{history.latest_review}, which seen_review does not name. Reload to see it."
+            f"Someone has reviewed this meanwhile (decision {history.latest_review}), and you have "
+            "not seen that."
         )
     if history.correcting:
         raise Conflict("A correction of this result is being computed. Reload in a moment.")

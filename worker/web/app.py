@@ -23,7 +23,7 @@ from worker.web import (
     statistics,
     worklist,
 )
-from worker.web.rendering import FOLDER
+from worker.web.rendering import FOLDER, STATIC
 
 ROUTED = (
     worklist,
@@ -74,7 +74,8 @@ def make_app(site: Site) -> FastAPI:
     app.state.ledger = Ledger(site.database)
     for module in ROUTED:
         app.include_router(module.router)
-    app.mount("/static", StaticFiles(directory=FOLDER / "static"))
+    for path in (STATIC, "/static"):
+        app.mount(path, StaticFiles(directory=FOLDER / "static"))
 
     @app.middleware("http")
     async def guard(
@@ -82,6 +83,8 @@ def make_app(site: Site) -> FastAPI:
     ) -> Response:
         response = _turned_away(request, site) or await proceed(request)
         response.headers.update(HEADERS)
+        if request.url.path.startswith(f"{STATIC}/") and response.status_code in (200, 304):
+            response.headers["Cache-Control"] = "max-age=31536000, immutable"
         return response
 
     for kind, handler in problems.HANDLERS.items():

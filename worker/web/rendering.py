@@ -1,5 +1,6 @@
 """Jinja, with everything escaped."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,9 @@ from pipeline import measurements
 from worker.report import table, wording
 
 FOLDER = Path(__file__).parent
+_contents = (path.read_bytes() for path in sorted(FOLDER.glob("static/**/*.*")))
+STATIC = f"/static/{hashlib.sha256(b''.join(_contents)).hexdigest()[:16]}"
+"""The static files again, at an address that changes with them, so that a browser may keep them."""
 
 _templates = Environment(
     loader=FileSystemLoader(FOLDER / "templates"),
@@ -20,6 +24,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_templates.globals["static"] = STATIC
 _templates.globals["table"] = measurements
 _templates.globals["ventricles"] = table
 _templates.globals["phrases"] = wording

@@ -1,5 +1,7 @@
 """Reading and mending the phantom in real Chromium, with the real networks behind the page."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from playwright.sync_api import expect
 
@@ -7,7 +9,7 @@ from db import users
 from tests.support import forms
 from tests.support.bench import Bench
 from tests.support.browser import LAPTOP, chromium, serious_violations
-from tests.support.review_page import reviewing
+from tests.support.review_page import ReviewPage, reviewing
 from tests.support.studies import SMALL
 from worker.cli.demo import free_port
 from worker.jobs.express import express_lane
@@ -68,6 +70,9 @@ def test_the_first_screen_holds_every_slice_and_all_that_a_decision_needs(site, 
     expect(page.get_by_role("button", name=name)).to_be_visible()
     expect(ef).to_contain_text("{:.1f} to {:.1f}".format(*result["intervals"]["lv_ef_percent"]))
     expect(ef).to_contain_text("{low:g} to {high:g}".format(**result["ranges"]["lv_ef_percent"]))
+    for side, base in result["bases"].items():
+        efs = [str(base["key_slice"][f"ef_{word}_percent"]) for word in ("with", "without")]
+        expect(page.locator(f".doubt[data-side={side}] button span")).to_have_text(efs)
     expect(page.locator("#impression")).to_have_value(result["impression"])
     assert serious_violations(page) == []
 
@@ -105,6 +110,13 @@ def test_reading_by_mouse_and_by_keys_whichever_control_was_used_last(site, revi
     review.press("s")
     expect(review.place).to_contain_text("(LV ES)")
     assert review.picture(long_axis) != at_es
+
+
+def test_a_second_look_fetches_no_script_and_the_images_once(review):
+    review.open(review.loaded())
+    fetched = review.page.evaluate("""performance.getEntriesByType("resource")
+        .filter((each) => each.transferSize).map((each) => each.name.split("/").pop())""")
+    assert (fetched.count("images"), [name for name in fetched if ".js" in name]) == (1, [])
 
 
 def test_the_cine_plays_at_the_heart_s_own_rate(review):
@@ -166,6 +178,7 @@ def test_edits_by_mouse_give_at_once_what_the_worker_gives_afterwards(site, revi
     expect(page.locator("[name=discard]:invalid")).to_be_visible()
     review.leave_by(review.button("Restore revision 1").click)
     assert review.values() == before
+    expect(page.locator("[name=discard]")).to_have_count(0)
 
 
 def test_edits_by_keys_give_at_once_what_the_worker_gives_afterwards(site, review):
@@ -228,6 +241,7 @@ def test_edits_outlast_a_reload_a_lost_connection_an_ended_session_and_a_refusal
     expect(page.get_by_label("Comment")).to_have_value("Thin apex.")
 
     review.press("d", *["]"] * 32)
+    review.says("ESV is not below EDV")
     review.button("Recompute").click()
     review.says("Fewer than 3 slices have an LV cavity")
     expect(review.edits).to_have_count(2)
@@ -239,6 +253,35 @@ def test_images_that_failed_to_load_go_on_saying_so(review):
     review.says("The images could not be loaded")
     review.press("ArrowDown", "Space", "d")
     review.says("The images could not be loaded")
+    expect(review.button("Accept")).to_be_disabled()
+
+
+def test_edits_outlast_their_tab_and_unsigned_text_asks_before_it_goes(review):
+    first, asked = review.page, []
+    review.switch("LV slice 9 at ES").click()
+    second = ReviewPage(first.context.new_page(), PASSWORD)
+    second.open(number := review.loaded())
+    second.switch("LV slice 8 at ES").click()
+    expect(review.edits).to_have_count(2)
+    second.page.close()
+
+    first.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
+    first.get_by_label("Comment").fill("Thin apex.")
+    first.get_by_role("link", name="Worklist").click()
+    first.wait_for_url("/")
+    assert asked == []
+    review.open(number)
+    first.get_by_label("Comment").click()
+    with first.expect_event("close"):
+        first.close(run_before_unload=True)
+    assert asked == ["beforeunload"]
+
+    third = ReviewPage(first.context.new_page(), PASSWORD)
+    third.open(number)
+    expect(third.edits).to_contain_text(["Slice 9 is out", "Slice 8 is out"])
+    third.page.clock.set_fixed_time(datetime.now(UTC) + timedelta(days=8))
+    third.open(number)
+    expect(third.edits).to_have_count(0)
 
 
 def test_a_fault_stays_until_it_is_overruled_by_name(site, review, scan):
@@ -252,7 +295,7 @@ def test_a_fault_stays_until_it_is_overruled_by_name(site, review, scan):
     review.press("s", "ArrowRight", "Shift+S")
     assert review.values()["lv_ef_percent"] is None
     review.recompute()
-    review.says("One slice does not beat with the others")
+    review.says("Slice 4 does not beat with the others")
     assert review.values()["lv_ef_percent"] is None
     review.button("Overrule slice_out_of_step").click()
     review.recompute()

@@ -1,12 +1,13 @@
 // Asks the worker for a new revision, and opens it. Until it is there, nothing is forgotten.
 import { keptEdits } from "./edits.js";
-import { all, one, remembered, setup } from "./page.js";
+import { lasting } from "./memory.js";
+import { all, one, setup } from "./page.js";
 import { isUnderWay, Problem, post, tell, watch } from "./server.js";
 
-const POLL_MS = 150;
+const POLL_MS = 100;
 const PATIENCE_MS = 8000;
 
-const sent = remembered(`correction of ${setup.id}`);
+const sent = lasting("correction");
 
 export const hasEdits = () => Boolean(keptEdits.get()?.length);
 export const isReticked = () => all("#series [name=series]").some((box) => box.checked !== box.defaultChecked);
@@ -32,7 +33,7 @@ class Corrections extends EventTarget {
     });
   }
 
-  // After a reload, while the worker was at it.
+  // If the page was reloaded or closed while the worker was at it.
   resume() {
     const { id, part } = sent.get() ?? {};
     if (id && document.getElementById(part)) this.#run(document.getElementById(part), () => id);

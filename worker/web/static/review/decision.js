@@ -1,6 +1,7 @@
 // Accepting and rejecting. What the reviewer has typed stays with the study until it is signed.
 import { corrections, hasEdits, isReticked } from "./corrections.js";
-import { one, remembered, setup } from "./page.js";
+import { askBeforeClosing, remembered } from "./memory.js";
+import { one, setup } from "./page.js";
 import { Problem, post, tell } from "./server.js";
 
 const typed = remembered(`report of ${setup.study}`);
@@ -45,6 +46,7 @@ export function startDecision(form, motion) {
   const { elements } = form;
   let sending = false;
   keepTyping(form, motion);
+  askBeforeClosing(() => Object.values(typed.get() ?? {}).some(Boolean));
   // The second half of a double click may fall on the next patient's button.
   form.addEventListener(
     "click",

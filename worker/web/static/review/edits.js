@@ -6,7 +6,8 @@
 //   { kind: "stroke", tool, slice, phase, pixels, sides }
 //   { kind: "body", key, value }
 //   { kind: "overrule", code }
-import { remembered, setup } from "./page.js";
+import { lasting } from "./memory.js";
+import { setup } from "./page.js";
 import { range } from "./stack.js";
 import { holds, SIDES, Ventricles, without } from "./ventricles.js";
 
@@ -56,7 +57,7 @@ async function encoded(image) {
   return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
 }
 
-export const keptEdits = remembered(`edits of ${setup.id}`);
+export const keptEdits = lasting("edits");
 
 export class Edits extends EventTarget {
   // While the worker measures them, they stay as they were sent.
@@ -67,6 +68,10 @@ export class Edits extends EventTarget {
     this.stack = stack;
     this.list = keptEdits.get() ?? [];
     this.heart = this.unedited = applied(stack, []);
+    keptEdits.inOtherTab(() => {
+      this.list = keptEdits.get() ?? [];
+      this.show();
+    });
   }
 
   #with(edit) {

@@ -38,10 +38,23 @@ async function watchStudy() {
   else one("#changed").hidden = false;
 }
 
-function showUnloaded(problem) {
+function showUnloaded(what, problem) {
   const remedy = problem.remedy ?? { text: "Try again", href: location.pathname };
   const line = Object.assign(one("#unloaded"), { hidden: false, className: "bad" });
-  line.replaceChildren(`The images could not be loaded. ${problem.message} `, element("a", remedy));
+  line.replaceChildren(`${what} could not be loaded. ${problem.message} `, element("a", remedy));
+}
+
+// Nobody signs contours that they could not see.
+async function showImages() {
+  let awaited = "The images";
+  try {
+    const showSurroundings = await startPlayer(keys);
+    if (accept) accept.disabled = false;
+    awaited = "The whole field and any long-axis cines";
+    await showSurroundings();
+  } catch (problem) {
+    showUnloaded(awaited, problem);
+  }
 }
 
 const accept = one("[value=accept]");
@@ -61,5 +74,4 @@ if (one("#decision")) startDecision(one("#decision"), motion);
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 corrections.resume();
 if (setup.open) watchStudy();
-if (one("#player")) await startPlayer(keys).catch(showUnloaded);
-if (accept) accept.disabled = false;
+if (one("#player")) showImages();

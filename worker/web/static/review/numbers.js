@@ -37,7 +37,8 @@ function followEdits(edits) {
       row.classList.toggle("edited", show(key, moved ? now[key] : undefined));
       show(`${key}_m2`, (moved || resized) && surface ? now[key] / surface : undefined);
     }
-    const reshaped = edits.list.some(({ kind }) => kind !== "body" && kind !== "overrule");
+    one("#unemptied").hidden = !(now.lv_sv_ml <= 0 || now.rv_sv_ml <= 0);
+    const reshaped = edits.list.some(({ kind, side }) => kind !== "body" && kind !== "overrule" && side !== "rv");
     one("[data-key=lv_max_wall_mm]").classList.toggle("waiting", setup.editable && reshaped);
   };
 }

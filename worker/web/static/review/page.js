@@ -1,4 +1,4 @@
-// What the server says of the result on this page, and what the tab remembers of it.
+// What the server says of the result on this page.
 
 export const one = (selector, within = document) => within.querySelector(selector);
 export const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -9,14 +9,4 @@ export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
-}
-
-// The tab's storage outlasts a reload and a new login, and leaves nothing on a shared computer.
-export function remembered(name) {
-  const key = `${setup.user}: ${name}`;
-  return {
-    get: () => JSON.parse(sessionStorage.getItem(key)),
-    set: (value) => sessionStorage.setItem(key, JSON.stringify(value)),
-    forget: () => sessionStorage.removeItem(key),
-  };
 }

@@ -120,7 +120,7 @@ function firstPlace(stack) {
   return { slice: stack.sources.indexOf(key.slice), phase: setup.phases.lv[MOMENTS.indexOf(key.moment)] };
 }
 
-// Adds its keys to `keys`.
+// Adds its keys to `keys`. What it returns loads the rest, which the first look does not wait for.
 export async function startPlayer(keys) {
   const stack = await loadStack(setup.id);
   const [edits, view] = [new Edits(stack), new View(stack, firstPlace(stack))];
@@ -139,7 +139,9 @@ export async function startPlayer(keys) {
   edits.show();
   one("#unloaded").hidden = true;
   large.port.canvas.dataset.loaded = "heart";
-  ({ fields: large.fields, cines } = await loadSurroundings(setup.id, stack, () => view.redraw()));
-  view.redraw();
-  large.port.canvas.dataset.loaded = "all";
+  return async () => {
+    ({ fields: large.fields, cines } = await loadSurroundings(setup.id, stack, () => view.redraw()));
+    view.redraw();
+    large.port.canvas.dataset.loaded = "all";
+  };
 }

@@ -1,5 +1,6 @@
 // What the reviewer is looking at. Everything on screen is drawn again, once a frame, as it changes.
-import { remembered, setup } from "./page.js";
+import { remembered } from "./memory.js";
+import { setup } from "./page.js";
 import { clamp } from "./stack.js";
 
 export const PLAIN_WINDOW = { level: 128, width: 255 };
