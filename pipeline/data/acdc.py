@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.data.nifti import plain_image, read_info, read_volume, subject_from_info
-from pipeline.geometry.labels import areas
-from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML, stroke_values
+from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML, areas, stroke_values
 from pipeline.geometry.wall import Compass, Wall, trace_wall
 from pipeline.networks.inputs import context_step
 from pipeline.networks.model_folder import sha256

@@ -64,6 +64,10 @@ def cone_features(heart: Heart) -> dict[str, float]:
     }
 
 
+def es_wall_features(heart: Heart) -> dict[str, float]:
+    return {"es_thickness_spread": _thickness_spread_mm(heart.es_wall)}
+
+
 def motion_features(heart: Heart, track: Track) -> dict[str, float]:
     """From ED to ES. The paper takes the worst of ten instants, which grows with their number."""
     extremes = [heart.ed_phase, heart.es_phase]
@@ -71,7 +75,7 @@ def motion_features(heart: Heart, track: Track) -> dict[str, float]:
     return {
         "rmd": radius_motion_disparity(radii),
         "tmd": thickness_motion_disparity(thickness),
-        "es_thickness_spread": _thickness_spread_mm(heart.es_wall),
+        **es_wall_features(heart),
     }
 
 

@@ -12,9 +12,10 @@ from itertools import product
 
 import numpy as np
 
+from pipeline.geometry.base import offered
 from pipeline.geometry.heart import FULL_CYCLE_PHASES, Heart
 from pipeline.geometry.valve import SIDES
-from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML, stroke_values
+from pipeline.geometry.volumes import MYOCARDIUM_G_PER_ML, areas, stroke_values
 from pipeline.geometry.wall import Floats
 from pipeline.networks.calibration import Calibration, Spread
 from pipeline.quality.open_base import unseen_mm
@@ -143,17 +144,30 @@ def intervals(
     return found
 
 
+def _placed_ml(heart: Heart, side: str, phase: int) -> Floats:
+    """The cavity if a reviewer starts it at each slice: the outlines that they are shown."""
+    labels, above = heart.labels[[phase]], heart.above_valves
+    outlines = labels, offered(labels, None if above is None else above[[phase]])
+    pixels = sum(areas(each, SIDES[side][-1])[0] for each in outlines)
+    voxel_ml = np.gradient(heart.cine.slice_positions_mm) * np.prod(heart.cine.spacing_mm) / 1000
+    return np.asarray((pixels * voxel_ml)[::-1].cumsum()[::-1])
+
+
 def key_slice(heart: Heart, side: str) -> KeySlice:
-    """The basal slice whose doubt moves this ventricle's EF most, at ED or at ES."""
+    """The basal slice whose doubt moves this ventricle's EF most, at ED or at ES.
+
+    Its two EFs are those that a reviewer gets by putting it in or out.
+    """
     valve, phases = heart.valves[side], heart.extremes(side)
-    planes_mm = valve.positions_mm[list(phases)]
+    reported_ml = heart.volume_ml(SIDES[side][-1])[list(phases)]
+    placed_ml = [_placed_ml(heart, side, phase) for phase in phases]
     options = []
     for moment, index in product((0, 1), range(valve.chances.shape[1] - 1)):
         counted = valve.chances[phases[moment], : index + 1].sum()
-        ed_mm, es_mm = [
-            valve.faces_mm[index : index + 2] if m == moment else planes_mm[m] for m in (0, 1)
+        edv_ml, esv_ml = [
+            placed_ml[m][index : index + 2] if m == moment else reported_ml[m] for m in (0, 1)
         ]
-        with_it, without = _values(heart, side, ed_mm, es_mm)["ef_percent"].tolist()
+        with_it, without = stroke_values(edv_ml.clip(1), esv_ml)["ef_percent"].tolist()
         option = KeySlice(
             slice=heart.source_slice(index),
             phase=phases[moment],

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from pipeline.geometry.labels import Labels, areas
+from pipeline.geometry.labels import Labels
+from pipeline.geometry.volumes import areas
 from pipeline.types import LV, MYOCARDIUM, RV
 
 APICAL_DOUBT = 0.15

@@ -80,6 +80,15 @@ def test_the_key_slice_gives_the_ef_that_dropping_it_gives(models):
     assert found.result.lv["ef_percent"] == pytest.approx(key.ef_without_percent, abs=0.11)
 
 
+@pytest.mark.parametrize("side", ["lv", "rv"])
+def test_the_key_slice_s_two_efs_are_those_that_a_reviewer_gets(side, exam, analysis, models):
+    key = analysis.result.bases[side].key_slice
+    unchanged = Correction(base=analysis, ed_phase=analysis.ed_phase, es_phase=analysis.es_phase)
+    for place, ef in ((key.slice, key.ef_with_percent), (key.slice + 1, key.ef_without_percent)):
+        placed = replace(unchanged, planes={side: {int(key.moment == "ES"): place}})
+        assert correct(exam, placed, models).result.values[f"{side}_ef_percent"] == ef
+
+
 def test_a_body_size_keeps_every_interval_and_a_contour_only_those_it_leaves_alone(
     exam, analysis, models
 ):

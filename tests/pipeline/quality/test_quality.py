@@ -97,7 +97,9 @@ def test_part_of_a_cycle_gives_no_values(models):
 def test_a_slice_out_of_step_gives_no_values(index, cine, models):
     pixels = cine.pixels.copy()
     pixels[:, index] = np.roll(pixels[:, index], 4, axis=0)
-    assert_withheld(analyse_cine(replace(cine, pixels=pixels), models), "slice_out_of_step")
+    found = analyse_cine(replace(cine, pixels=pixels), models)
+    assert_withheld(found, "slice_out_of_step")
+    assert any(f"Slice {index + 1} does not beat" in flag.message for flag in found.result.flags)
 
 
 @pytest.mark.parametrize("place", [np.s_[3, 4], np.s_[:, 2], np.s_[3, 4, 60:]], ids=str)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.data.phantom import Phantom
-from pipeline.geometry.labels import areas
+from pipeline.geometry.volumes import areas
 from pipeline.short_axis.anatomy import remove_strays, settle_apex
 from pipeline.types import LV, MYOCARDIUM, RV
 
