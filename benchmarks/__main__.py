@@ -7,7 +7,17 @@ from pathlib import Path
 
 from worker.threads import usable_processors, wait_without_spinning
 
-USUAL = ("job", "cohort", "saliency", "reading", "receiving", "service", "scaling", "worklist")
+USUAL = (
+    "job",
+    "cohort",
+    "saliency",
+    "reading",
+    "receiving",
+    "service",
+    "review",
+    "scaling",
+    "worklist",
+)
 
 parser = argparse.ArgumentParser("python -m benchmarks")
 parser.add_argument(

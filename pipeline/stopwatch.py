@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pipeline.right_of_way import give_way
+
 
 class Stopwatch:
     def __init__(self) -> None:
@@ -21,6 +23,7 @@ class Stopwatch:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        give_way()
         start = time.perf_counter()
         try:
             yield

@@ -10,6 +10,7 @@ from pipeline.geometry.view import Framing
 from pipeline.networks.calibration import CALIBRATION, Calibration
 from pipeline.networks.model_folder import ModelError, ModelFolder
 from pipeline.networks.unet import Architecture, UNet
+from pipeline.right_of_way import RIGHT_OF_WAY
 
 CPU_BATCH_PIXELS = 110_000
 """A batch whose activations stay in a CPU's cache."""
@@ -70,8 +71,14 @@ class Network:
         self.batch_pixels = CUDA_BATCH_PIXELS if device.type == "cuda" else CPU_BATCH_PIXELS
 
     def _run(self, images: Tensor) -> Tensor:
-        """By default cuDNN rounds float32 to ten bits, and may add in any order."""
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        """By default cuDNN rounds float32 to ten bits, and may add in any order.
+
+        Its flags are the whole process's, so one thread at a time may set them.
+        """
+        with (
+            RIGHT_OF_WAY,
+            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+        ):
             output: Tensor = self.unet(images.to(self.dtype))
         return output
 

@@ -20,9 +20,7 @@ def fit_logistic(
     inputs = np.array([[row[name] for name in names] for row in rows])
     # Unscaled, the penalty would fall on fractions and spare millilitres.
     scaler = StandardScaler().fit(inputs)
-    model = LogisticRegression(
-        C=inverse_penalty, solver="liblinear", intercept_scaling=10, random_state=0
-    )
+    model = LogisticRegression(alpha=1 / inverse_penalty, solver="newton-cholesky")
     coefficients = model.fit(scaler.transform(inputs), answers, weights).coef_[0] / scaler.scale_
     return Linear(
         coefficients=dict(zip(names, coefficients.tolist(), strict=True)),

@@ -1,9 +1,10 @@
-"""Runs corrections beside a worker's other jobs, since a reviewer is waiting for each."""
+"""Runs corrections ahead of a worker's job in hand, since a reviewer is waiting for each."""
 
 from sqlalchemy import select
 
 from db.states import JobKind, JobStatus, Priority
 from db.tables import Job
+from pipeline.right_of_way import RIGHT_OF_WAY
 from worker.jobs.runner import Runner
 from worker.ticker import Ticker
 
@@ -24,6 +25,7 @@ def express_lane(runner: Runner) -> Ticker:
         with runner.site.database.read() as session:
             job_id = session.scalar(waiting.order_by(Job.id).limit(1))
         if job_id:
-            runner.run(job_id)
+            with RIGHT_OF_WAY:
+                runner.run(job_id)
 
     return Ticker("corrections", POLL_SECONDS, run_next)
