@@ -1,6 +1,6 @@
 PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_ARGS)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # One more than CI has cores, because many tests wait for servers.
 WORKERS ?= 3
 
